@@ -1,0 +1,160 @@
+// Package fence reads and switches a machine's power through a fence agent or a
+// built-in driver. It holds no policy: Resolve turns a remediation's parameters
+// into a checked Device, and Run sends that device one command.
+package fence
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+)
+
+// Options configures a Runner.
+type Options struct {
+	// AgentDir holds the fence agents. The default is /usr/sbin.
+	AgentDir string
+	// AllowScripts admits options that run code or write files of the user's choice.
+	AllowScripts bool
+	// Concurrency bounds the agents that run at once. The default is 32.
+	// Built-in drivers have a separate bound, eight times as large.
+	Concurrency int
+	// Hold, if set, stays open until every agent's process group is dead, even
+	// if this process dies first. Pass the data directory's locked file.
+	Hold *os.File
+	// Observe, if set, is called after each Run. took leaves out the time in the queue.
+	Observe func(agent string, action Action, outcome Outcome, took time.Duration)
+}
+
+// Action is something to ask of a device.
+type Action string
+
+// The actions.
+const (
+	Off    Action = "off"
+	On     Action = "on"
+	Reboot Action = "reboot"
+	Status Action = "status"
+)
+
+// Protocol says which commands make up a fence on a device.
+type Protocol string
+
+// The protocols.
+const (
+	// Split devices take off, status and on as separate commands.
+	Split Protocol = "split"
+	// Cycle devices take one command per attempt, and its success is the only evidence.
+	Cycle Protocol = "cycle"
+	// OffOnly devices (fabric agents and kdump) take off and are never switched on again.
+	OffOnly Protocol = "off-only"
+)
+
+// Outcome says how a command ended.
+type Outcome string
+
+// The outcomes.
+const (
+	// OK means that the device confirmed the command.
+	OK Outcome = "ok"
+	// Failed means that the command ended with an error. It may still have
+	// changed the power, unless Result.Untouched is set.
+	Failed Outcome = "failed"
+	// Unknown means that the command was killed or timed out, or its reply was lost.
+	Unknown Outcome = "unknown"
+	// NotRun means that the command was cancelled in the queue, was refused by
+	// its guard or could not start.
+	NotRun Outcome = "not-run"
+)
+
+// Power is a machine's power state.
+type Power string
+
+// The power states. A machine between the two counts as on.
+const (
+	PowerOn  Power = "on"
+	PowerOff Power = "off"
+)
+
+// Source is what a remediation says about one node's device.
+type Source struct {
+	// Agent is the agent's file name and Node the target node's name.
+	Agent, Node string
+	// Shared is spec.sharedparameters.
+	Shared map[string]string
+	// PerNode is spec.nodeparameters: option, then node, then value.
+	PerNode map[string]map[string]string
+	// SharedSecret and NodeSecret are the data of the shared Secret and of this node's.
+	SharedSecret, NodeSecret map[string][]byte
+	// HasNodeSecrets says that spec.nodeSecretNames is not empty.
+	HasNodeSecrets bool
+	// Pinned is an earlier Device.Pinned. It overrides the spec, so that an edit
+	// in the middle of a run cannot redirect the power-on.
+	Pinned map[string]string
+}
+
+// Problem is a fault in a Source or its agent that a person must correct.
+type Problem struct {
+	// Reason suits a condition: UnknownAgent, AgentUnusable, UnknownOption,
+	// ForbiddenOption, InvalidParameters, UnsupportedAction or NoParametersForNode.
+	Reason string
+	// Message names the cause, and never a value that may be secret.
+	Message string
+}
+
+// Error returns the message.
+func (p *Problem) Error() string { return p.Message }
+
+const (
+	reasonUnknownAgent      = "UnknownAgent"
+	reasonAgentUnusable     = "AgentUnusable"
+	reasonUnknownOption     = "UnknownOption"
+	reasonForbiddenOption   = "ForbiddenOption"
+	reasonInvalid           = "InvalidParameters"
+	reasonUnsupportedAction = "UnsupportedAction"
+	reasonNothingForNode    = "NoParametersForNode"
+)
+
+func problemf(reason, format string, args ...any) error {
+	return &Problem{Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+// ErrLoading means that the agent has not described itself yet. Ask again shortly.
+var ErrLoading = errors.New("the fence agent's metadata is still loading")
+
+// Command is one action on one device.
+type Command struct {
+	// Device comes from Resolve.
+	Device Device
+	// Action is what to do.
+	Action Action
+	// Timeout counts from the start, not from joining the queue. The default is a minute.
+	Timeout time.Duration
+	// Background marks a routine check, which yields to everything else.
+	Background bool
+	// Guard, if set, is called once a slot is held, just before the start.
+	// An error from it cancels the command.
+	Guard func(ctx context.Context) error
+}
+
+// Result is how a Command ended.
+type Result struct {
+	// Outcome is the verdict.
+	Outcome Outcome
+	// Power is set by a successful Status.
+	Power Power
+	// TimedOut says that the command's Timeout ended it.
+	TimedOut bool
+	// Untouched says that no power command can have reached the device.
+	Untouched bool
+	// LoginFailed says that the device refused the credentials. For agents it
+	// is a guess from their output.
+	LoginFailed bool
+	// SystemUUID is the machine's UUID, if a built-in driver's Background Status found one.
+	SystemUUID string
+	// Output is the end of what the agent printed: redacted, printable and at most 1 KiB.
+	Output string
+	// Err is the guard's error.
+	Err error
+}
