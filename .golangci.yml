@@ -1,0 +1,18 @@
+version: "2"
+
+run:
+  tests: true
+  build-tags: [shareddata, chaos]
+
+linters:
+  default: standard
+  enable: [bodyclose, errorlint, misspell, revive, unconvert]
+  exclusions:
+    presets: [std-error-handling]
+
+formatters:
+  enable: [gofmt]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

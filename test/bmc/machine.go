@@ -1,0 +1,205 @@
+// Package bmc simulates the power of machines, and the Redfish and IPMI
+// controllers in front of it, on loopback. A machine's log is the judge of
+// what a test really did to it.
+package bmc
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+)
+
+// The credentials that every simulated controller accepts.
+const (
+	Username = "operator"
+	Password = "sim-s3cret-pw"
+)
+
+// Faults are the ways in which a machine or its controller misbehaves. The zero value is healthy.
+type Faults struct {
+	Latency     time.Duration // every request waits this long before it is handled
+	OffDelay    time.Duration // off is accepted, and takes effect this much later
+	HoldOff     bool          // off is accepted, and takes effect at ReleaseOff
+	IgnoreOn    bool          // on is accepted, and does nothing
+	Hang        bool          // requests get no answer until the fault is cleared, and are then dropped
+	Unreachable bool          // requests are dropped at once (Redfish) or fail (IPMI)
+	ResetStatus int           // power commands are logged and refused, over Redfish with this HTTP status
+}
+
+// Machine is one computer's power. It starts on, and is safe for concurrent use.
+type Machine struct {
+	Name string
+	UUID string // derived from the name; change it only before the machine is served
+
+	changing sync.Mutex // keeps callbacks in the order of their transitions
+
+	mu         sync.Mutex
+	on         bool
+	offHeld    bool
+	log        Log
+	faults     Faults
+	faultsSet  chan struct{} // closed and replaced by SetFaults
+	watchers   []func(on bool)
+	pauses     []*Pause
+	statusSeen int
+}
+
+// NewMachine returns a healthy machine that is on.
+func NewMachine(name string) *Machine {
+	h := sha256.Sum256([]byte(name))
+	h[6], h[8] = h[6]&0x0f|0x40, h[8]&0x3f|0x80
+	return &Machine{
+		Name:      name,
+		UUID:      fmt.Sprintf("%x-%x-%x-%x-%x", h[0:4], h[4:6], h[6:8], h[8:10], h[10:16]),
+		on:        true,
+		faultsSet: make(chan struct{}),
+	}
+}
+
+// IsOn returns the true power state.
+func (m *Machine) IsOn() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.on
+}
+
+// Log returns a copy of the log.
+func (m *Machine) Log() Log {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Clone(m.log)
+}
+
+// StatusReads returns how often a client has read the power state.
+func (m *Machine) StatusReads() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.statusSeen
+}
+
+// OnChange calls f after every transition, before the command is answered. f must not change the power.
+func (m *Machine) OnChange(f func(on bool)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.watchers = append(m.watchers, f)
+}
+
+// SetFaults replaces the faults.
+func (m *Machine) SetFaults(f Faults) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.faults = f
+	close(m.faultsSet)
+	m.faultsSet = make(chan struct{})
+}
+
+// ReleaseOff ends the HoldOff fault, and carries out an off that it held.
+func (m *Machine) ReleaseOff() {
+	m.mu.Lock()
+	held := m.offHeld
+	m.offHeld, m.faults.HoldOff = false, false
+	m.mu.Unlock()
+	if held {
+		m.SetPower(false)
+	}
+}
+
+// SetPower is the button on the chassis: a transition with no command and no faults.
+func (m *Machine) SetPower(on bool) {
+	m.changing.Lock()
+	defer m.changing.Unlock()
+
+	m.mu.Lock()
+	if m.on == on {
+		m.mu.Unlock()
+		return
+	}
+	m.on = on
+	action := Off
+	if on {
+		action = On
+	}
+	m.log = append(m.log, Entry{time.Now(), Transition, action})
+	watchers := slices.Clone(m.watchers)
+	m.mu.Unlock()
+
+	for _, f := range watchers {
+		f(on)
+	}
+}
+
+// admit applies the faults of the network, and reports whether a request gets through.
+func (m *Machine) admit(ctx context.Context) bool {
+	faults, changed := m.currentFaults()
+	if faults.Hang {
+		for faults.Hang {
+			select {
+			case <-ctx.Done():
+				return false
+			case <-changed:
+				faults, changed = m.currentFaults()
+			}
+		}
+		return false
+	}
+	// A request that has arrived is carried out even if its sender dies meanwhile.
+	time.Sleep(faults.Latency)
+	return !faults.Unreachable
+}
+
+func (m *Machine) currentFaults() (Faults, <-chan struct{}) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.faults, m.faultsSet
+}
+
+func (m *Machine) status() (on bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.statusSeen++
+	return m.on
+}
+
+// command handles a power command, and returns the status that refuses it, or 0.
+// The context is the controller's, not the client's.
+func (m *Machine) command(ctx context.Context, action Action) (refusal int) {
+	m.mu.Lock()
+	m.log = append(m.log, Entry{time.Now(), Command, action})
+	m.mu.Unlock()
+
+	if !m.wait(ctx, action, false) {
+		return 503
+	}
+	faults, _ := m.currentFaults()
+	if faults.ResetStatus != 0 {
+		return faults.ResetStatus
+	}
+	switch action {
+	case Off:
+		m.powerOff()
+	case Restart:
+		m.SetPower(false)
+	}
+	if action != Off && !faults.IgnoreOn {
+		m.SetPower(true)
+	}
+	m.wait(ctx, action, true)
+	return 0
+}
+
+func (m *Machine) powerOff() {
+	m.mu.Lock()
+	faults := m.faults
+	m.offHeld = m.offHeld || faults.HoldOff
+	m.mu.Unlock()
+	switch {
+	case faults.HoldOff:
+	case faults.OffDelay > 0:
+		time.AfterFunc(faults.OffDelay, func() { m.SetPower(false) })
+	default:
+		m.SetPower(false)
+	}
+}
