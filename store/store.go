@@ -1,0 +1,199 @@
+// Package store keeps a replica's state machines and their history in one bbolt
+// file. It starts no goroutine unless asked to serve snapshots, and no
+// transaction leaves it.
+package store
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/bits"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+)
+
+// mapSize is the address space reserved for the file: 4 GiB, or 1 GiB on 32-bit
+// systems. Growing the map waits for all readers, so with a small one a backup
+// could hold up fencing.
+const mapSize = 1 << (30 + bits.UintSize/64*2)
+
+// Store is an open data directory. It is safe for concurrent use.
+type Store struct {
+	dir      string
+	options  Options
+	identity string
+	lock     *os.File
+	db       *bolt.DB
+	file     *os.File // db's own descriptor
+
+	machines, history atomic.Int64
+	touched           atomic.Int64 // see touch
+
+	mu         sync.Mutex
+	idle       sync.Cond // signalled when committing ends, and on a fault
+	queue      []*write
+	committing bool
+	closed     bool
+	fault      error
+	panicked   bool
+}
+
+// Open locks dir, which it creates if need be, and opens the database in it. A
+// damaged database is set aside under a new name and an empty one takes its
+// place. A database of a newer format is refused and left as it is.
+func Open(dir string, o Options) (*Store, error) {
+	if o.MaxHistory < 0 || o.MaxAge < 0 {
+		return nil, fmt.Errorf("history bounds must not be negative: got %d entries and %s", o.MaxHistory, o.MaxAge)
+	}
+	o.MaxHistory = cmp.Or(o.MaxHistory, 1_000_000)
+	o.MaxAge = cmp.Or(o.MaxAge, 90*24*time.Hour)
+	o.Log = cmp.Or(o.Log, slog.Default())
+	s := &Store{dir: dir, options: o}
+	s.idle.L = &s.mu
+
+	var err error
+	if s.lock, err = lockDirectory(dir); err != nil {
+		return nil, err
+	}
+	if s.identity, err = loadIdentity(dir, o.Log); err != nil {
+		return nil, errors.Join(err, s.lock.Close())
+	}
+	if err := s.openDatabase(); err != nil {
+		return nil, errors.Join(describe(dir, err), s.lock.Close())
+	}
+	return s, nil
+}
+
+func describe(dir string, err error) error {
+	return fmt.Errorf("database %s: %w", filepath.Join(dir, databaseFile), err)
+}
+
+func (s *Store) path(name string) string { return filepath.Join(s.dir, name) }
+
+func (s *Store) openDatabase() error {
+	machines, err := inspect(s.dir)
+	switch {
+	case errors.Is(err, errDamaged):
+		if err := s.setAside(err); err != nil {
+			return err
+		}
+		return s.create()
+	case errors.Is(err, os.ErrNotExist):
+		return s.create()
+	case err != nil:
+		return err
+	}
+	if err := s.openBolt(s.path(databaseFile)); err != nil {
+		return err
+	}
+	s.machines.Store(int64(machines))
+	err = s.db.View(func(tx *bolt.Tx) error {
+		h, err := openHistory(tx)
+		s.history.Store(h.count())
+		return err
+	})
+	if err != nil {
+		return errors.Join(err, s.db.Close())
+	}
+	return nil
+}
+
+// create builds the file under another name, so that a crash or a full disk
+// cannot leave a half-made database that would pass for a damaged one.
+func (s *Store) create() error {
+	draft := s.path(databaseFile + ".new")
+	for _, stale := range []string{draft, s.path(verdictFile)} {
+		if err := os.Remove(stale); err != nil && !errors.Is(err, os.ErrNotExist) {
+			return err
+		}
+	}
+	if err := s.openBolt(draft); err != nil {
+		return err
+	}
+	err := s.db.Update(func(tx *bolt.Tx) error {
+		for _, name := range buckets {
+			if _, err := tx.CreateBucket([]byte(name)); err != nil {
+				return err
+			}
+		}
+		key := []byte(formatKey)
+		return tx.Bucket([]byte(metaBucket)).Put(key, seal(key, []byte(strconv.Itoa(format))))
+	})
+	if err == nil {
+		err = renameDurably(draft, s.path(databaseFile))
+	}
+	if err != nil {
+		return errors.Join(err, s.db.Close())
+	}
+	return nil
+}
+
+func (s *Store) openBolt(path string) (err error) {
+	s.db, err = bolt.Open(path, 0o600, &bolt.Options{
+		Timeout:         lockWait,
+		InitialMmapSize: mapSize,
+		NoStatistics:    true,
+		FreelistType:    bolt.FreelistArrayType,
+		OpenFile: func(name string, flag int, mode os.FileMode) (f *os.File, err error) {
+			s.file, err = os.OpenFile(name, flag, mode)
+			return s.file, err
+		},
+	})
+	if errors.Is(err, bolterrors.ErrTimeout) {
+		return errors.New("another program has the file open and locked")
+	}
+	if err != nil {
+		return err
+	}
+	// The default would make an empty database 16 MiB long.
+	s.db.AllocSize = 256 << 10
+	return nil
+}
+
+// Close waits for the writes under way, then closes the database and this
+// process's hold on the directory's lock.
+func (s *Store) Close() error {
+	s.mu.Lock()
+	again := s.closed
+	s.closed = true
+	for (s.committing || len(s.queue) > 0) && !s.panicked {
+		s.idle.Wait()
+	}
+	panicked := s.panicked
+	s.mu.Unlock()
+	switch {
+	case again:
+		return nil
+	case panicked:
+		// A panic can leave bbolt's mutexes held, and its Close would hang. The
+		// map that stays behind would keep the file locked.
+		return errors.Join(syscall.Flock(int(s.file.Fd()), syscall.LOCK_UN), s.file.Close(), s.lock.Close())
+	}
+	return errors.Join(s.db.Close(), s.lock.Close())
+}
+
+// Identity is a random name for the data directory. It outlives a damaged
+// database, and is new when the directory has been wiped.
+func (s *Store) Identity() string { return s.identity }
+
+// Lock is the file on which the directory's flock is held. A child process that
+// inherits it keeps the next Open waiting until the child has gone.
+func (s *Store) Lock() *os.File { return s.lock }
+
+// Stats returns the store's size without reading the database.
+func (s *Store) Stats() Stats {
+	stats := Stats{Machines: int(s.machines.Load()), History: int(s.history.Load())}
+	if info, err := s.file.Stat(); err == nil {
+		stats.FileBytes = info.Size()
+	}
+	return stats
+}

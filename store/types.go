@@ -1,0 +1,93 @@
+package store
+
+import (
+	"encoding/json"
+	"log/slog"
+	"time"
+)
+
+// Options tunes a Store. The zero value is ready for use.
+type Options struct {
+	// MaxHistory is how many transitions are kept. The default is 1,000,000.
+	MaxHistory int
+	// MaxAge is how long a transition is kept. The default is 90 days.
+	MaxAge time.Duration
+	// Log receives the report of a file set aside. The default is slog's.
+	Log *slog.Logger
+	// OnCommit, if set, is told how long each commit took.
+	OnCommit func(took time.Duration)
+	// OnFault, if set, is called once, when a write fails or damage is found.
+	// Every later write fails too, so the caller should stop the process.
+	OnFault func(error)
+}
+
+// Machine is the latest state of one state machine.
+type Machine struct {
+	// Workflow and Key identify the machine. Workflow holds no slash.
+	Workflow string `json:"workflow"`
+	Key      string `json:"key"`
+	// UID is that of the Kubernetes object that the machine belongs to.
+	UID    string `json:"uid,omitempty"`
+	Node   string `json:"node,omitempty"`
+	State  string `json:"state"`
+	Reason string `json:"reason,omitempty"`
+	// Epoch and Seq, in that order, rank the checkpoints of one UID.
+	Epoch uint64 `json:"epoch"`
+	Seq   uint64 `json:"seq"`
+	// Since is when the machine entered State, and Wake when it is next due.
+	Since time.Time `json:"since,omitzero"`
+	Wake  time.Time `json:"wake,omitzero"`
+	// Record and Result are the workflow's own JSON, stored without white space.
+	Record json.RawMessage `json:"record,omitempty"`
+	Result json.RawMessage `json:"result,omitempty"`
+}
+
+// Transition is one entry of the history.
+type Transition struct {
+	// ID is assigned by the store. It counts up from 1 without gaps.
+	ID       uint64    `json:"id,omitempty"`
+	Time     time.Time `json:"time"`
+	Workflow string    `json:"workflow"`
+	Key      string    `json:"key"`
+	UID      string    `json:"uid,omitempty"`
+	Node     string    `json:"node,omitempty"`
+	Epoch    uint64    `json:"epoch"`
+	Seq      uint64    `json:"seq"`
+	Event    string    `json:"event,omitempty"`
+	From     string    `json:"from,omitempty"`
+	To       string    `json:"to,omitempty"`
+	Reason   string    `json:"reason,omitempty"`
+	// Effect is what the transition authorised, and Result the outcome that led
+	// to it.
+	Effect string `json:"effect,omitempty"`
+	Result string `json:"result,omitempty"`
+}
+
+// MachineQuery selects machines. An empty field matches every machine.
+type MachineQuery struct {
+	Workflow, Node, State string
+	// After is the value of next from the previous page.
+	After string
+	// Limit is the size of the page. Zero means no limit.
+	Limit int
+}
+
+// HistoryQuery selects transitions. An empty field matches every transition.
+// Node, Since, and Workflow together with Key are answered without a scan.
+type HistoryQuery struct {
+	Workflow, Key, Node string
+	// Since leaves out transitions before that time.
+	Since time.Time
+	// After leaves out transitions up to and including that ID.
+	After uint64
+	// Limit is the size of the page. Zero means no limit.
+	Limit int
+}
+
+// Stats is the size of a store.
+type Stats struct {
+	// FileBytes is the length of the database file, free pages included.
+	FileBytes int64
+	// Machines and History count entries.
+	Machines, History int
+}
