@@ -1,0 +1,153 @@
+package sandbox
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+var kubeletReady = corev1.NodeCondition{Status: corev1.ConditionTrue, Reason: "KubeletReady"}
+
+func stamped(c corev1.NodeCondition) corev1.NodeCondition {
+	c.Type, c.LastHeartbeatTime, c.LastTransitionTime = corev1.NodeReady, metav1.Now(), metav1.Now()
+	return c
+}
+
+func (m *Machine) register(ctx context.Context) error {
+	capacity := corev1.ResourceList{
+		corev1.ResourceCPU:    resource.MustParse("32"),
+		corev1.ResourceMemory: resource.MustParse("128Gi"),
+		corev1.ResourcePods:   resource.MustParse("110"),
+	}
+	if _, err := m.cluster.Core.Nodes().Create(ctx, &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: m.Name, Labels: m.labels()},
+		Status: corev1.NodeStatus{
+			Capacity: capacity, Allocatable: capacity,
+			Conditions: []corev1.NodeCondition{stamped(kubeletReady)},
+			NodeInfo:   corev1.NodeSystemInfo{BootID: m.bootID, SystemUUID: m.UUID, OperatingSystem: "linux", KubeletVersion: "simulated"},
+		},
+	}, metav1.CreateOptions{}); err != nil {
+		return err
+	}
+	_, err := m.cluster.Coordination.Leases(corev1.NamespaceNodeLease).Create(ctx, &coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Name: m.Name},
+		Spec: coordinationv1.LeaseSpec{
+			HolderIdentity:       &m.Name,
+			LeaseDurationSeconds: new(int32(math.Ceil(4 * m.opts.Heartbeat.Seconds()))),
+			RenewTime:            new(metav1.NowMicro()),
+		},
+	}, metav1.CreateOptions{})
+	return err
+}
+
+// runKubelet is level-triggered: whatever fails is tried again at the next heartbeat.
+func (m *Machine) runKubelet(ctx context.Context) {
+	ticker := time.NewTicker(m.opts.Heartbeat)
+	defer ticker.Stop()
+	leaseBoot := m.BootID()
+	for due := false; ; {
+		m.whileAlive(func() error {
+			if !due && leaseBoot == m.bootID {
+				return nil
+			}
+			leaseBoot = m.bootID
+			return m.renewLease(ctx, time.Now())
+		})
+		m.whileAlive(func() error { return m.syncNode(ctx) })
+		for _, pod := range m.fleet.podsOn(m.Name) {
+			m.whileAlive(func() error { return m.syncPod(ctx, pod) })
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			due = true
+		case <-m.woken:
+			due = false
+		}
+	}
+}
+
+func (m *Machine) whileAlive(request func() error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.powered && !m.hung && !time.Now().Before(m.bootedAt) {
+		_ = request()
+	}
+}
+
+func (m *Machine) renewLease(ctx context.Context, at time.Time) error {
+	patch := fmt.Appendf(nil, `{"spec":{"renewTime":%q}}`, at.UTC().Format(metav1.RFC3339Micro))
+	_, err := m.cluster.Coordination.Leases(corev1.NamespaceNodeLease).Patch(ctx, m.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	return err
+}
+
+func (m *Machine) syncNode(ctx context.Context) error {
+	node, found := m.fleet.node(m.Name)
+	if !found || NodeReady(node) && node.Status.NodeInfo.BootID == m.bootID {
+		return nil
+	}
+	return m.patchStatus(ctx, kubeletReady, m.bootID)
+}
+
+func (m *Machine) patchStatus(ctx context.Context, ready corev1.NodeCondition, bootID string) error {
+	condition, err := json.Marshal(stamped(ready))
+	if err != nil {
+		return err
+	}
+	_, err = m.cluster.Core.Nodes().PatchStatus(ctx, m.Name,
+		fmt.Appendf(nil, `{"status":{"conditions":[%s],"nodeInfo":{"bootID":%q}}}`, condition, bootID))
+	return err
+}
+
+func (m *Machine) syncPod(ctx context.Context, pod *corev1.Pod) error {
+	pods := m.cluster.Core.Pods(pod.Namespace)
+	if grace := pod.DeletionGracePeriodSeconds; grace != nil {
+		if *grace == 0 {
+			return nil // only finalizers hold it
+		}
+		return pods.Delete(ctx, pod.Name, metav1.DeleteOptions{
+			GracePeriodSeconds: new(int64(0)), Preconditions: &metav1.Preconditions{UID: &pod.UID},
+		})
+	}
+	if PodReady(pod) || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+		return nil
+	}
+	pod, now := pod.DeepCopy(), metav1.Now()
+	pod.Status.Phase, pod.Status.StartTime = corev1.PodRunning, &now
+	pod.Status.Conditions, pod.Status.ContainerStatuses = nil, nil
+	for _, t := range []corev1.PodConditionType{corev1.PodScheduled, corev1.PodInitialized, corev1.ContainersReady, corev1.PodReady} {
+		pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: t, Status: corev1.ConditionTrue, LastTransitionTime: now})
+	}
+	for _, c := range pod.Spec.Containers {
+		pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{
+			Name: c.Name, Image: c.Image, Ready: true, Started: new(true),
+			State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: now}},
+		})
+	}
+	_, err := pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+	return err
+}
+
+// NodeReady reports whether the node's Ready condition is True.
+func NodeReady(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// PodReady reports whether the pod's Ready condition is True.
+func PodReady(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
