@@ -1,0 +1,52 @@
+SHARED_DIR ?= ../shared
+SEEDS ?= 100000
+REMEDIATIONS ?= 500
+FAULTS ?= 100
+SEED ?= 0
+
+# -count=1 because go's test cache cannot see that a test runs the built product.
+# -parallel because most tests wait for other processes rather than compute.
+GOTEST = CGO_ENABLED=1 go test -race -count=1 -parallel=4 -timeout=30m
+# Without cgo, Go and make are enough.
+GO = CGO_ENABLED=0 go
+
+.PHONY: build demo test test-shared lint generate simulate mutate chaos bench test-setup
+
+build:
+	$(GO) build -o bin/orchestrator ./cmd/orchestrator
+
+# Not `go run`, which would report Ctrl-C as a failure and not pass SIGTERM on.
+demo:
+	$(GO) build -o bin/demo ./test/demo
+	@exec bin/demo $(if $(filter 1,$(ONCE)),-once)
+
+test: test-setup
+	$(GOTEST) ./...
+
+test-shared: test-setup
+	SHARED_DIR="$(abspath $(SHARED_DIR))" $(GOTEST) -tags=shareddata -run='^TestShared' \
+		$$(grep -rl --include='*_test.go' '^func TestShared' . | xargs -n1 dirname | sort -u)
+
+test-setup:
+	hack/install-test-tools
+	$(GO) run ./test/sandbox/cmd/prepare -race
+
+lint:
+	CGO_ENABLED=0 hack/golangci-lint run --allow-serial-runners ./...
+
+generate:
+	$(GO) generate ./...
+
+simulate:
+	$(GO) run ./test/simulation/cmd/simulate -seeds $(SEEDS)
+
+mutate:
+	$(GO) run ./test/mutation
+
+chaos:
+	$(GO) run ./test/sandbox/cmd/prepare
+	$(GO) test -count=1 -timeout=0 -v ./test/chaos -remediations=$(REMEDIATIONS) -faults=$(FAULTS) -seed=$(SEED)
+
+bench:
+	$(GO) run ./test/sandbox/cmd/prepare
+	$(GO) test -p=1 -timeout=60m -run='^$$' -bench=. -benchmem ./...
