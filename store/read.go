@@ -117,7 +117,11 @@ func (s *Store) view(f func(*bolt.Tx) error) error {
 	if err != nil {
 		return err
 	}
-	err = guard(func() error { return s.db.View(f) })
+	return s.reportDamage(guard(func() error { return s.db.View(f) }))
+}
+
+// reportDamage makes a fault of a read's error, if that error is damage.
+func (s *Store) reportDamage(err error) error {
 	if errors.Is(err, errDamaged) {
 		var notify func()
 		notify, err = s.fail(err)

@@ -25,6 +25,7 @@ type visitor func(key, value []byte) error
 // A walker checks one committed state of a file, bucket by bucket.
 type walker struct {
 	file *os.File
+	size int64
 	meta
 	buckets map[string][]byte
 	used    []bool // by page ID
@@ -70,7 +71,8 @@ func inspect(dir string) (machines int, err error) {
 		machines++
 		return sealed(key, value)
 	}
-	return machines, w.all(openBudget, count, sealed, sealed)
+	err = w.all(openBudget, count, sealed, sealed)
+	return machines, err
 }
 
 // newWalker reads as far as the format's number.
@@ -86,7 +88,7 @@ func newWalker(f *os.File, h head) (*walker, error) {
 	if m.pageSize < 512 || m.pages > uint64(info.Size())/m.pageSize {
 		return nil, damaged("truncated: it has %d bytes and should have at least %d", info.Size(), m.pages*m.pageSize)
 	}
-	w := &walker{file: f, meta: m, buckets: map[string][]byte{}, used: make([]bool, m.pages)}
+	w := &walker{file: f, size: info.Size(), meta: m, buckets: map[string][]byte{}, used: make([]bool, m.pages)}
 	w.flags, w.budget = bucketFlag, unlimited
 	w.visit = func(key, value []byte) error {
 		w.buckets[string(key)] = bytes.Clone(value)

@@ -17,7 +17,7 @@ const (
 	LegacyTaintKey = "medik8s.io/fence-agents-remediation"
 	// DefaultSharedSecretName is the Secret that is read, if it exists, when a
 	// spec names no shared Secret.
-	DefaultSharedSecretName = "fence-agents-credentials-shared" //nolint:gosec // The name of a Secret, not its content.
+	DefaultSharedSecretName = "fence-agents-credentials-shared"
 )
 
 // Values of a spec's RemediationStrategy.

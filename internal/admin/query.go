@@ -1,0 +1,79 @@
+package admin
+
+import (
+	"encoding/base64"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	defaultLimit = 500
+	maxLimit     = 1000
+)
+
+// tokens makes a machine's key safe to paste into a URL.
+var tokens = base64.RawURLEncoding
+
+type query struct {
+	workflow, node, state, token string
+	since                        time.Time
+	limit                        int
+}
+
+func badParameter(name, value, want string) error {
+	return refuse(http.StatusBadRequest, "parameter %q is %.200q; want %s", name, value, want)
+}
+
+// parseQuery refuses parameters that the route lacks, because an ignored filter
+// gives an answer that looks right and is not.
+func parseQuery(raw string, allowed []string) (query, error) {
+	values, err := url.ParseQuery(raw)
+	if err != nil {
+		return query{}, refuse(http.StatusBadRequest, "malformed query: %v", err)
+	}
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		if !slices.Contains(allowed, name) {
+			return query{}, refuse(http.StatusBadRequest, "unknown parameter %.200q; this route takes %q", name, allowed)
+		}
+		if len(values[name]) > 1 {
+			return query{}, refuse(http.StatusBadRequest, "parameter %q is given more than once", name)
+		}
+	}
+	q := query{workflow: values.Get("workflow"), node: values.Get("node"), state: values.Get("state"), token: values.Get("continue"), limit: defaultLimit}
+	if text := values.Get("limit"); text != "" {
+		if q.limit, err = strconv.Atoi(text); err != nil || q.limit < 1 || q.limit > maxLimit {
+			return query{}, badParameter("limit", text, "a number from 1 to "+strconv.Itoa(maxLimit))
+		}
+	}
+	if text := values.Get("since"); text != "" {
+		if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
+			q.since = time.Now().Add(-ago)
+		} else if q.since, err = time.Parse(time.RFC3339, text); err != nil {
+			return query{}, badParameter("since", text, "a duration such as 90m, or an RFC 3339 time with any + written as %2B")
+		}
+	}
+	return q, nil
+}
+
+const wantToken = "the value of continue in the previous page"
+
+func (q query) afterMachine() (string, error) {
+	after, err := tokens.DecodeString(q.token)
+	if err != nil || q.token != "" && !strings.Contains(string(after), "/") {
+		return "", badParameter("continue", q.token, wantToken)
+	}
+	return string(after), nil
+}
+
+func (q query) afterTransition() (uint64, error) {
+	after, err := strconv.ParseUint(q.token, 10, 64)
+	if err != nil && q.token != "" {
+		return 0, badParameter("continue", q.token, wantToken)
+	}
+	return after, nil
+}
