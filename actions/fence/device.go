@@ -1,19 +1,141 @@
 package fence
 
-// Device is one node's fence device, checked against its agent.
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"node-orchestrator.dev/orchestrator/actions/fence/internal/driver"
+	"node-orchestrator.dev/orchestrator/actions/fence/internal/metadata"
+)
+
+// Device is one node's fence device, checked against its agent. It is safe to
+// print, log and marshal. Only a Device from Resolve can be run.
 type Device struct {
 	// Agent is the agent's file name.
 	Agent string
-	// Action is Reboot or Off, as the user asked. OffOnly devices always have Off.
+	// Action is Reboot or Off, as the user asked. Fabric agents and kdump always have Off.
 	Action Action
-	// Protocol says which commands make up a fence.
+	// Protocol says which commands make up a fence. It is never Cycle when Action is Off.
 	Protocol Protocol
 	// CanStatus, CanOn and CanReboot say which actions Run accepts besides Off.
 	CanStatus, CanOn, CanReboot bool
-	// Pinned holds the spec's device-identifying options, for Source.Pinned.
+	// Pinned holds the spec's device-identifying and per-node options, for
+	// Source.Pinned. It holds no credentials and nothing from a Secret.
 	Pinned map[string]string
-	// Fingerprint is equal for two nodes on one device.
+	// Fingerprint is a short hash of the device's identity, wherever that came
+	// from. It is equal for two nodes on one device.
 	Fingerprint string
-	// Address describes the device to people.
+	// Address describes the device to people, such as "127.0.0.1:623 plug 3".
 	Address string
+
+	// plan is a function because no printer can look inside one.
+	plan func() *plan
+}
+
+// plan is the part of a Device that holds secrets.
+type plan struct {
+	agent   string
+	values  map[string]string // every option but the action
+	actions []Action
+	secrets []string
+	host    string         // what several devices may share and hang on
+	builtin *driver.Config // nil for an agent
+}
+
+const hiddenPart = "(from Secret)"
+
+// identity is what tells one device from another, by option name.
+type identity map[string]part
+
+type part struct {
+	value  string
+	secret bool
+}
+
+func identify(ps params, values map[string]string, agent *metadata.Agent) identity {
+	id := identity{}
+	for name, value := range values {
+		if p := ps[name]; p.identifies() && value != p.Default {
+			id[name] = part{value, p.origin.secret}
+		}
+	}
+	// One device has several spellings, which must compare equal.
+	if values["port_as_ip"] != "" && values["plug"] != "" {
+		id["ip"] = id["plug"]
+		delete(id, "plug")
+	}
+	delete(id, "port_as_ip")
+	delete(id, "redfish_uri")
+	if uri, ok := id["systems_uri"]; ok {
+		id["systems_uri"] = part{strings.TrimRight(uri.value, "/"), uri.secret}
+	}
+	ip, ok := id["ip"]
+	if !ok {
+		return id
+	}
+	if host, port, err := net.SplitHostPort(ip.value); err == nil {
+		ip.value, id["ipport"] = host, part{port, ip.secret}
+	}
+	ip.value = strings.ToLower(strings.Trim(ip.value, "[]"))
+	if addr, err := netip.ParseAddr(ip.value); err == nil {
+		ip.value = addr.String()
+	}
+	id["ip"] = ip
+	if port, _ := agent.Option("ipport"); id["ipport"].value == "" && port.Default != "" {
+		id["ipport"] = part{port.Default, ps["ipport"].origin.secret}
+	}
+	return id
+}
+
+func (id identity) host() string {
+	if id["ip"].value == "" {
+		return ""
+	}
+	return net.JoinHostPort(id["ip"].value, id["ipport"].value)
+}
+
+func (id identity) fingerprint(agent string) string {
+	var text []byte
+	for _, name := range slices.Sorted(maps.Keys(id)) {
+		text = fmt.Appendf(text, "%s=%q\n", name, id[name].value)
+	}
+	if len(id) == 0 {
+		text = []byte(agent)
+	}
+	sum := sha256.Sum256(text)
+	return hex.EncodeToString(sum[:8])
+}
+
+func (id identity) address() string {
+	var words []string
+	ip, hasIP := id["ip"]
+	port, hasPort := id["ipport"]
+	switch {
+	case hasIP && hasPort && (!ip.secret || !port.secret):
+		words = append(words, net.JoinHostPort(ip.shown(), port.shown()))
+	case hasIP:
+		words = append(words, ip.shown())
+	}
+	for _, name := range slices.Sorted(maps.Keys(id)) {
+		if name != "ip" && (name != "ipport" || !hasIP) {
+			words = append(words, name, id[name].shown())
+		}
+	}
+	if len(words) == 0 {
+		return "the agent's default device"
+	}
+	return strings.Join(words, " ")
+}
+
+func (p part) shown() string {
+	if p.secret {
+		return hiddenPart
+	}
+	return clip(p.value)
 }

@@ -1,19 +1,141 @@
 package fence
 
-import "context"
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"node-orchestrator.dev/orchestrator/actions/fence/internal/driver"
+	"node-orchestrator.dev/orchestrator/actions/fence/internal/redact"
+	"node-orchestrator.dev/orchestrator/actions/fence/internal/slots"
+)
+
+const (
+	defaultConcurrency = 32
+	// driversPerAgent reflects that a driver costs a socket, and an agent an interpreter.
+	driversPerAgent = 8
+	defaultTimeout  = time.Minute
+	maxOutput       = 1 << 10
+)
 
 // Runner resolves devices and runs commands. It is safe for concurrent use.
-type Runner struct{ opts Options }
-
-// NewRunner returns a Runner.
-func NewRunner(opts Options) *Runner { return &Runner{opts: opts} }
-
-// Resolve checks src against its agent's metadata.
-func (r *Runner) Resolve(ctx context.Context, src Source) (Device, error) {
-	return Device{}, ErrLoading
+//
+// On Linux, running an agent makes this process the reaper of its orphaned
+// descendants. It then reaps every child that is in another session.
+type Runner struct {
+	opts            Options
+	env             []string
+	catalog         *catalog
+	agents, drivers *slots.Pool
 }
 
-// Run performs one command.
+// NewRunner returns a Runner. It starts nothing until it is used.
+func NewRunner(opts Options) *Runner {
+	if opts.Concurrency <= 0 {
+		opts.Concurrency = defaultConcurrency
+	}
+	dir := cmp.Or(opts.AgentDir, "/usr/sbin")
+	// With "." as the directory, the shell would search PATH for the agent.
+	if abs, err := filepath.Abs(dir); err == nil {
+		dir = abs
+	}
+	env := agentEnvironment(os.Environ())
+	return &Runner{
+		opts: opts, env: env, catalog: newCatalog(dir, env),
+		agents: slots.New(opts.Concurrency), drivers: slots.New(opts.Concurrency * driversPerAgent),
+	}
+}
+
+// Run performs one command. It returns only once nothing that it started can
+// send anything more to the device.
 func (r *Runner) Run(ctx context.Context, cmd Command) Result {
-	return Result{Outcome: NotRun, Untouched: true}
+	result, took := r.run(ctx, cmd)
+	result.Output = redact.Last(result.Output, maxOutput)
+	if r.opts.Observe != nil {
+		r.opts.Observe(cmd.Device.Agent, cmd.Action, result.Outcome, took)
+	}
+	return result
+}
+
+func (r *Runner) run(ctx context.Context, cmd Command) (Result, time.Duration) {
+	if cmd.Device.plan == nil {
+		return notRun("the device was not resolved"), 0
+	}
+	p := cmd.Device.plan()
+	if !slices.Contains(p.actions, cmd.Action) {
+		return notRun(p.agent + " does not take the action " + clip(string(cmd.Action))), 0
+	}
+	if cmd.Timeout <= 0 {
+		cmd.Timeout = defaultTimeout
+	}
+	pool, perform := r.agents, r.runAgent
+	if p.builtin != nil {
+		pool, perform = r.drivers, runDriver
+	}
+	release, err := pool.Acquire(ctx, slots.Request{Class: classOf(cmd), Agent: p.agent, Host: p.host})
+	if err != nil {
+		return notRun("cancelled while waiting for its turn"), 0
+	}
+	defer release()
+	start := time.Now()
+	result := perform(ctx, p, cmd)
+	return result, time.Since(start)
+}
+
+func classOf(cmd Command) slots.Class {
+	switch {
+	case cmd.Background:
+		return slots.Background
+	case cmd.Action == Status:
+		return slots.Check
+	case cmd.Action == On:
+		return slots.Restore
+	}
+	return slots.Fence
+}
+
+func notRun(why string) Result { return Result{Outcome: NotRun, Untouched: true, Output: why} }
+
+func refused(err error) Result { return Result{Outcome: NotRun, Untouched: true, Err: err} }
+
+func runDriver(ctx context.Context, p *plan, cmd Command) Result {
+	// As for an agent, the clock runs during the guard, so that a freeze after it sends nothing late.
+	ctx, cancel := context.WithTimeout(ctx, cmd.Timeout)
+	defer cancel()
+	if cmd.Guard != nil {
+		if err := cmd.Guard(ctx); err != nil {
+			return refused(err)
+		}
+	}
+	if err := driver.Expired(ctx); err != nil {
+		result := notRun("stopped before the start: " + err.Error())
+		result.TimedOut = errors.Is(err, context.DeadlineExceeded)
+		return result
+	}
+
+	report := p.builtin.Run(ctx, string(cmd.Action), cmd.Background && cmd.Action == Status)
+	result := Result{Outcome: OK, Untouched: !report.Touched, LoginFailed: report.LoginFailed, SystemUUID: report.UUID, Output: report.Summary}
+	if report.Err == nil {
+		if cmd.Action == Status {
+			result.Power = PowerOn
+			if report.Off {
+				result.Power = PowerOff
+			}
+		}
+		return result
+	}
+	result.Outcome = Failed
+	if report.Stopped != nil || report.ReplyLost {
+		result.Outcome, result.TimedOut = Unknown, errors.Is(report.Stopped, context.DeadlineExceeded)
+	}
+	// Errors quote the device's replies and its address, which may be secret.
+	text := redact.New(p.secrets).Tail()
+	_, _ = io.WriteString(text, report.Err.Error()+"\n")
+	result.Output = text.String()
+	return result
 }

@@ -1,0 +1,118 @@
+package fence
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"slices"
+
+	"node-orchestrator.dev/orchestrator/actions/fence/internal/driver"
+	"node-orchestrator.dev/orchestrator/actions/fence/internal/metadata"
+)
+
+// minHidden is the shortest Secret value that is redacted although it is no
+// password. Hiding a plug number would blot out every such digit in the output.
+const minHidden = 4
+
+// Resolve checks src against its agent's metadata, and contacts no device. The
+// error is a *Problem, ErrLoading or the context's. It waits a second at most.
+func (r *Runner) Resolve(ctx context.Context, src Source) (Device, error) {
+	builtin, isBuiltin := driver.Find(src.Agent)
+	agent := builtin.Metadata
+	if !isBuiltin {
+		var err error
+		if agent, err = r.catalog.describe(ctx, src.Agent); err != nil {
+			return Device{}, err
+		}
+	}
+	ps, err := merge(src, agent)
+	if err != nil {
+		return Device{}, err
+	}
+	// A built-in driver runs nothing, and refuses such options in its own words.
+	values, err := checkValues(ps, agent, r.opts.AllowScripts || isBuiltin)
+	if err != nil {
+		return Device{}, err
+	}
+	id := identify(ps, values, agent)
+	d := Device{Agent: src.Agent, Pinned: pin(ps), Fingerprint: id.fingerprint(src.Agent), Address: id.address()}
+	if err := d.chooseProtocol(agent, values); err != nil {
+		return Device{}, err
+	}
+	delete(values, "action")
+
+	p := &plan{agent: src.Agent, values: values, secrets: secretsOf(ps), host: id.host()}
+	for action, can := range map[Action]bool{Off: slices.Contains(agent.Actions, "off"), On: d.CanOn, Reboot: d.CanReboot, Status: d.CanStatus} {
+		if can {
+			p.actions = append(p.actions, action)
+		}
+	}
+	if isBuiltin {
+		if p.builtin, err = builtin.Configure(values); err != nil {
+			return Device{}, problemf(reasonInvalid, "%s: %v", src.Agent, err)
+		}
+	}
+	d.plan = func() *plan { return p }
+	return d, nil
+}
+
+// chooseProtocol picks the strongest protocol that the agent supports.
+func (d *Device) chooseProtocol(agent *metadata.Agent, values map[string]string) error {
+	d.Action = Action(cmp.Or(values["action"], string(Reboot)))
+	if d.Action != Reboot && d.Action != Off {
+		return problemf(reasonUnsupportedAction, "option --action must be reboot or off")
+	}
+	has := func(a Action) bool { return slices.Contains(agent.Actions, string(a)) }
+	d.CanStatus, d.CanOn, d.CanReboot = has(Status), has(On), has(Reboot)
+	action, _ := agent.Option("action")
+	method, _ := agent.Option("method")
+	split := has(Off) && d.CanOn && d.CanStatus
+	cycles := d.CanReboot && cmp.Or(values["method"], method.Default) == "cycle"
+
+	switch {
+	case agent.Unfences || !d.CanReboot && (action.Default == string(Off) || !d.CanOn):
+		d.Action, d.Protocol, d.CanOn, d.CanReboot = Off, OffOnly, false, false
+	case split && (d.Action == Off || !cycles): // the method concerns only a reboot
+		d.Protocol = Split
+	case d.Action == Off:
+		d.Protocol = OffOnly
+	default:
+		d.Protocol = Cycle
+	}
+	if d.Protocol != Split && !has(d.Action) {
+		return problemf(reasonUnsupportedAction, "%s does not support the action %s", d.Agent, d.Action)
+	}
+	return nil
+}
+
+func pin(ps params) map[string]string {
+	var pinned map[string]string
+	for name, p := range ps {
+		if !p.origin.secret && !isCredential(name) && name != "action" && (isIdentity(name) || p.origin.perNode) {
+			if pinned == nil {
+				pinned = map[string]string{}
+			}
+			pinned[name] = p.value
+		}
+	}
+	return pinned
+}
+
+// secretsOf lists the values that must not appear in a Result.
+func secretsOf(ps params) []string {
+	var secrets []string
+	for name, p := range ps {
+		fromFixedSet := name == "action" || p.Kind == metadata.Flag || len(p.Choices) > 0
+		if !fromFixedSet && (isSecret(name) || p.origin.secret && len(p.value) >= minHidden) {
+			secrets = append(secrets, p.value)
+		}
+	}
+	if host, _, err := net.SplitHostPort(ps["ip"].value); err == nil && ps["ip"].origin.secret {
+		secrets = append(secrets, host)
+	}
+	if password, ok := ps["password"]; ok {
+		// Basic authentication, which encodes even a very short password recognisably.
+		secrets = append(secrets, ps["username"].value+":"+password.value)
+	}
+	return secrets
+}

@@ -1,0 +1,110 @@
+package fence
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"node-orchestrator.dev/orchestrator/actions/fence/internal/metadata"
+)
+
+// checkValues refuses bad values, and returns the rest as the agent must see them.
+func checkValues(ps params, agent *metadata.Agent, allowScripts bool) (map[string]string, error) {
+	values, size := map[string]string{}, 0
+	for _, p := range ps.sorted() {
+		value, err := p.normal()
+		if err != nil {
+			return nil, err
+		}
+		if value == "" {
+			continue
+		}
+		if p.Name == "help" || p.Name == "version" || p.Name == "usage" {
+			return nil, p.invalid("would make the agent report success without fencing")
+		}
+		if !allowScripts && needsOptIn(p.Name) {
+			return nil, problemf(reasonForbiddenOption, "option %s in %s runs a program or writes a file, which the administrator has not allowed", p.Long(), p.origin.name)
+		}
+		if !allowScripts && pasted(p.Name, agent) && (value[0] == '-' || strings.ContainsAny(value, `"'`) || strings.ContainsFunc(value, unicode.IsSpace)) {
+			return nil, p.invalid("must be one word, with no quotes and no leading dash")
+		}
+		values[p.Name] = value
+		size += len(p.Name) + len(value) + len("=\"\"\n")
+	}
+	if size > maxInput {
+		return nil, problemf(reasonInvalid, "the parameters are larger than 32 KiB")
+	}
+	// On standard input such an agent ignores the plug, and would fence whatever is at the address.
+	if _, ok := agent.Option("port_as_ip"); ok && values["plug"] != "" && values["port_as_ip"] == "" {
+		return nil, ps["plug"].invalid("means nothing to this agent without --port-as-ip; the network port is --ipport")
+	}
+	return values, nil
+}
+
+// pasted says whether agents paste the option unquoted into a command line,
+// where a second word could name a program for ssh or ipmitool to run.
+func pasted(name string, agent *metadata.Agent) bool {
+	switch name {
+	case "ip", "ipport", "cipher", "target", "hexadecimal_kg", "ipmitool_timeout":
+		return true
+	case "username":
+		_, ok := agent.Option("ssh_options")
+		return ok
+	case "plug":
+		_, ok := agent.Option("port_as_ip")
+		return ok
+	}
+	return false
+}
+
+// normal returns the value to send, or "" to leave the option out.
+func (p param) normal() (string, error) {
+	const breaks = "\n\r"
+	value := p.value
+	if line, ok := strings.CutSuffix(value, "\n"); ok && p.origin.secret && !strings.ContainsAny(strings.TrimSuffix(line, "\r"), breaks) {
+		return "", p.invalid("ends with a single trailing newline; write the Secret without it (echo adds one, printf does not)")
+	}
+	switch {
+	case strings.ContainsAny(value, breaks):
+		return "", p.invalid("contains a newline")
+	case strings.ContainsRune(value, 0) || !utf8.ValidString(value):
+		return "", p.invalid("is not text")
+	case p.Kind == metadata.Flag:
+		return p.flag()
+	case value == "":
+		return "", p.invalid("is empty, and needs a value")
+	case p.Name == "action":
+		return strings.ToLower(value), nil
+	case len(p.Choices) > 0:
+		i := slices.IndexFunc(p.Choices, func(choice string) bool { return strings.EqualFold(choice, value) })
+		if i < 0 {
+			return "", p.invalid("must be one of " + strings.Join(p.Choices, ", "))
+		}
+		return p.Choices[i], nil
+	case p.Kind == metadata.Number:
+		if _, err := strconv.ParseInt(value, 10, 32); err != nil {
+			return "", p.invalid("must be a whole number, with no unit")
+		}
+	}
+	return value, nil
+}
+
+func (p param) flag() (string, error) {
+	switch {
+	case p.value == "" || truthy(p.value):
+		return "1", nil
+	case !slices.Contains([]string{"0", "false", "no", "off"}, strings.ToLower(p.value)):
+		return "", p.invalid(`is a flag: use "", "1" or "true" to set it, and "0" or "false" not to`)
+	case truthy(p.Default):
+		// Only a zero turns off a flag that is on by default, such as fence_ilo4's lanplus.
+		return "0", nil
+	}
+	// Agents test most flags by presence: ssl_insecure=0 would turn verification off.
+	return "", nil
+}
+
+func truthy(value string) bool {
+	return slices.Contains([]string{"1", "true", "yes", "on"}, strings.ToLower(value))
+}
