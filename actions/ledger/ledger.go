@@ -1,0 +1,139 @@
+// Package ledger keeps every disruption claim and the leader's epoch in one
+// document, changed by compare-and-swap, so that a budget holds even while two
+// processes believe that they lead.
+//
+// It starts no goroutine and reads no clock. Calls that arrive during a write
+// share the next one.
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"node-orchestrator.dev/orchestrator/fsm/disruption"
+)
+
+var (
+	// ErrDeposed means that another leader has taken the ledger. It is
+	// permanent: a new term opens a new Ledger.
+	ErrDeposed = errors.New("another leader has taken over the ledger")
+	// ErrClaimed means that Restore found the node held by another UID.
+	ErrClaimed = errors.New("the node has another holder")
+)
+
+// Options configures Open. Backend, Owner, Rules and Rebuild are required.
+type Options struct {
+	Backend Backend
+	// Owner is this replica's identity.
+	Owner string
+	// Rules is called for every judgement, so it should read only caches.
+	Rules func() (disruption.Policy, disruption.Fleet)
+	// Rebuild reads the records live, and returns the claims of disruptions
+	// under way and the highest epoch that any record bears.
+	Rebuild func(ctx context.Context) (claims []disruption.Claim, highestEpoch uint64, err error)
+	// MinEpoch is the highest epoch seen in cached records. The new epoch is
+	// above it even if the ledger was rolled back.
+	MinEpoch uint64
+	// Leading is asked before each write, and an error prevents the write.
+	Leading func() error
+	// OnChange is called after claims were released or recovered from the
+	// records, with no lock held.
+	OnChange func()
+	Log      *slog.Logger
+}
+
+// Ledger is one leader's handle on the claims. It is safe for concurrent use.
+type Ledger struct {
+	opts    Options
+	epoch   uint64
+	view    atomic.Pointer[view]
+	deposed atomic.Pointer[error]
+
+	mu    sync.Mutex // guards queue only
+	queue []*call
+
+	// turn is held by the caller that writes, and guards the fields below.
+	turn    chan struct{}
+	version string
+	// sent and confirmed are the serials of the last write that was attempted
+	// and the last that is known to have been stored.
+	sent, confirmed uint64
+}
+
+// Epoch is the epoch that Open established.
+func (l *Ledger) Epoch() uint64 { return l.epoch }
+
+// Check says, from memory, whether Acquire would refuse r.
+func (l *Ledger) Check(r disruption.Request) *disruption.Refusal {
+	policy, fleet := l.opts.Rules()
+	return disruption.Judge(l.view.Load().held, r, policy, fleet)
+}
+
+// Claims lists the claims from memory, sorted by node. It includes those whose
+// write had an uncertain outcome, so that they get released.
+func (l *Ledger) Claims() []disruption.Claim { return slices.Clone(l.view.Load().all) }
+
+// HeldBy is Claims for one holder.
+func (l *Ledger) HeldBy(kind disruption.Kind, holder string) []disruption.Claim {
+	return slices.Clone(l.view.Load().byHolder[holderID{kind, holder}])
+}
+
+// Acquire returns nil, nil once the claim is durably held. A refusal, or a
+// claim that is certainly held already, costs no write. After an error the
+// claim must not be relied on, and the next attempt is judged afresh.
+func (l *Ledger) Acquire(ctx context.Context, r disruption.Request) (*disruption.Refusal, error) {
+	if err := l.admit(r.Claim); err != nil {
+		return nil, err
+	}
+	policy, fleet := l.opts.Rules()
+	v := l.view.Load()
+	if refusal := disruption.Judge(v.held, r, policy, fleet); refusal != nil || v.certainlyHolds(idOf(r.Claim)) {
+		return refusal, nil
+	}
+	result := l.submit(ctx, acquire, r)
+	return result.refusal, result.err
+}
+
+// Restore records the claim of a disruption that is already under way,
+// whatever the budgets and pauses say. It never displaces another holder, and
+// returns ErrClaimed instead. A claim that is certainly held costs no write.
+func (l *Ledger) Restore(ctx context.Context, c disruption.Claim) error {
+	if err := l.admit(c); err != nil || l.view.Load().certainlyHolds(idOf(c)) {
+		return err
+	}
+	return l.submit(ctx, restore, disruption.Request{Claim: c}).err
+}
+
+// Release drops uid's claim on node. A claim that is certainly not held costs
+// no write.
+func (l *Ledger) Release(ctx context.Context, node, uid string) error {
+	if err := l.checkDeposed(); err != nil || !l.view.Load().mayHold(claimID{node, uid}) {
+		return err
+	}
+	return l.submit(ctx, release, disruption.Request{Claim: disruption.Claim{Node: node, UID: uid}}).err
+}
+
+func (l *Ledger) admit(c disruption.Claim) error {
+	if err := l.checkDeposed(); err != nil {
+		return err
+	}
+	return validate(c)
+}
+
+func (l *Ledger) checkDeposed() error {
+	if err := l.deposed.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+func (l *Ledger) depose(cause error) error {
+	err := fmt.Errorf("%w: %w", ErrDeposed, cause)
+	l.deposed.Store(&err)
+	return err
+}

@@ -1,0 +1,158 @@
+package ledger
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"slices"
+
+	"node-orchestrator.dev/orchestrator/fsm/disruption"
+)
+
+// maxAttempts bounds the retries after a conflict, which have no pause between
+// them. Past it the caller's own back-off takes over.
+const maxAttempts = 5
+
+// Open takes over the ledger by raising its epoch. If the ledger is absent,
+// unreadable or older than MinEpoch, it is rebuilt from the records first. A
+// ledger of a newer format is refused. After an error Open may be called again.
+func Open(ctx context.Context, o Options) (*Ledger, error) {
+	if o.Backend == nil || o.Owner == "" || o.Rules == nil || o.Rebuild == nil {
+		return nil, errors.New("open the ledger: Backend, Owner, Rules and Rebuild are required")
+	}
+	if o.Leading == nil {
+		o.Leading = func() error { return nil }
+	}
+	if o.OnChange == nil {
+		o.OnChange = func() {}
+	}
+	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
+	l := &Ledger{opts: o, turn: make(chan struct{}, 1)}
+	err := ErrConflict
+	for i := 0; i < maxAttempts && errors.Is(err, ErrConflict); i++ {
+		err = l.takeOver(ctx)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open the ledger: %w", err)
+	}
+	return l, nil
+}
+
+func (l *Ledger) takeOver(ctx context.Context) error {
+	raw, version, err := l.opts.Backend.Load(ctx)
+	if err != nil {
+		return err
+	}
+	stored, damage := decode(raw)
+	if errors.Is(damage, errNewerFormat) {
+		return damage
+	}
+	v, highest := settled(map[string]disruption.Claim{}), max(stored.Epoch, l.opts.MinEpoch)
+	if damage != nil || stored.Epoch < l.opts.MinEpoch {
+		level := slog.LevelWarn
+		if version == "" && l.opts.MinEpoch == 0 {
+			level = slog.LevelInfo // every first start
+		}
+		l.opts.Log.Log(ctx, level, "building the ledger from the records", "cause", diagnose(version, damage))
+		recorded, err := l.rebuild(ctx, v)
+		if err != nil {
+			return err
+		}
+		highest = max(highest, recorded)
+	}
+	// The records go first because they are live. A stored claim that no
+	// record backs is kept, for its holder or the caller to release.
+	for _, s := range stored.Claims {
+		c := disruption.Claim(s)
+		if _, taken := v.held[c.Node]; !taken && validate(c) == nil {
+			v.adopt(c)
+		}
+	}
+	if highest == math.MaxUint64 {
+		return fmt.Errorf("epoch %d cannot be raised", highest)
+	}
+	l.epoch, l.version = highest+1, version
+	doc, err := l.encode(v.held)
+	if err != nil {
+		return err
+	}
+	return l.save(ctx, doc, v.held)
+}
+
+// resync follows a conflict: it finds out who wrote, and prepares to write
+// over anything but another leader's work. The stored claims are of no use
+// here. This leader knows each grant and release of its term, and a rollback
+// would only bring back claims that nobody is left to release.
+func (l *Ledger) resync(ctx context.Context) (recovered bool, err error) {
+	raw, version, err := l.opts.Backend.Load(ctx)
+	if err != nil {
+		return false, err
+	}
+	stored, damage := decode(raw)
+	switch {
+	case errors.Is(damage, errNewerFormat):
+		return false, l.depose(damage)
+	case stored.Epoch > l.epoch, stored.Epoch == l.epoch && stored.Owner != l.opts.Owner:
+		return false, l.depose(fmt.Errorf("%s has epoch %d and ours is %d", stored.Owner, stored.Epoch, l.epoch))
+	case damage == nil && stored.Epoch == l.epoch && stored.Serial > l.confirmed:
+		// One of our own writes, whose reply was lost.
+		l.version, l.confirmed = version, stored.Serial
+		l.sent = max(l.sent, stored.Serial)
+		return false, nil
+	}
+
+	l.opts.Log.Warn("repairing the ledger from memory and the records", "cause", diagnose(version, damage))
+	// Until the repair is written, no claim is certainly stored.
+	v := l.view.Load().draft()
+	for node := range v.held {
+		v.unsaved[node] = true
+	}
+	l.view.Store(v.indexed())
+
+	v = v.draft()
+	before := len(v.held)
+	highest, err := l.rebuild(ctx, v)
+	if err != nil {
+		return false, err
+	}
+	if highest > l.epoch {
+		return false, l.depose(fmt.Errorf("a record has epoch %d and ours is %d", highest, l.epoch))
+	}
+	l.view.Store(v.indexed())
+	l.version = version
+	return len(v.held) > before, nil
+}
+
+// rebuild adds the records' claims to a draft, displacing nobody.
+func (l *Ledger) rebuild(ctx context.Context, v *view) (highestEpoch uint64, err error) {
+	claims, highestEpoch, err := l.opts.Rebuild(ctx)
+	if err != nil {
+		return 0, fmt.Errorf("rebuild the ledger from the records: %w", err)
+	}
+	oldestFirst := func(a, b disruption.Claim) int { return cmp.Or(a.Since.Compare(b.Since), byNode(a, b)) }
+	for _, c := range slices.SortedFunc(slices.Values(claims), oldestFirst) {
+		other, taken := v.held[c.Node]
+		switch err := validate(c); {
+		case err != nil:
+			l.opts.Log.Warn("ignoring a record's claim", "holder", c.Holder, "error", err)
+		case !taken:
+			v.adopt(c)
+		case other.UID != c.UID:
+			l.opts.Log.Warn("two records claim one node", "node", c.Node, "kept", other.Holder, "ignored", c.Holder)
+		}
+	}
+	return highestEpoch, nil
+}
+
+func diagnose(version string, damage error) string {
+	switch {
+	case version == "":
+		return "it is absent"
+	case damage != nil:
+		return "it is unreadable: " + damage.Error()
+	}
+	return "it was edited or rolled back"
+}

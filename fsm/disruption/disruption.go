@@ -1,0 +1,92 @@
+// Package disruption decides whether one more node may be disrupted, given
+// the claims that are held, the policy and the state of the fleet. It is pure:
+// it reads no clock and does no I/O.
+package disruption
+
+import "time"
+
+// Kind is the sort of disruption that a claim is for.
+type Kind string
+
+// The kinds of disruption. Each has budgets and a pause of its own.
+const (
+	Fencing Kind = "fencing"
+	Updates Kind = "updates"
+)
+
+// Claim is one holder's exclusive right to disrupt one node.
+type Claim struct {
+	Node string
+	Kind Kind
+	// Holder is the key of the holding machine, such as "namespace/name".
+	Holder string
+	// UID identifies the holder, whose name may be reused.
+	UID string
+	// Domain is the node's failure domain when the claim was made. Nodes
+	// without one share the domain "".
+	Domain       string
+	ControlPlane bool
+	// Since is for people. A claim never expires.
+	Since time.Time
+}
+
+// Request asks for a claim.
+type Request struct {
+	Claim Claim
+	// QuorumApproved says that an operator accepts the risk to etcd's quorum.
+	QuorumApproved bool
+}
+
+// Limit is a number of nodes, or a percentage of them rounded up. Zero allows
+// nothing, and a nil *Limit allows everything.
+type Limit struct {
+	Value   int
+	Percent bool
+}
+
+// Pause stops new disruptions of one kind.
+type Pause struct {
+	By, Reason string
+}
+
+// KindPolicy governs one kind of disruption. Its limits count only the claims
+// of that kind.
+type KindPolicy struct {
+	MaxConcurrent, MaxConcurrentPerDomain *Limit
+	Pause                                 *Pause
+}
+
+// Policy holds the budgets and pauses. The zero value restricts nothing.
+type Policy struct {
+	// These budgets are shared by all kinds, except that fencing does not
+	// wait for updates.
+	MaxDisrupted, MaxDisruptedPerDomain *Limit
+	Fencing, Updates                    KindPolicy
+}
+
+// Fleet is what the rules need to know about the cluster's nodes.
+type Fleet struct {
+	Nodes      int
+	DomainSize map[string]int
+	// ControlPlane says, for each control-plane node, whether it is Ready.
+	ControlPlane map[string]bool
+}
+
+// Refusal says what a request has to wait for.
+type Refusal struct {
+	// Reason is one of the Reason constants.
+	Reason string
+	// Message is for people. It stays the same while the holders of a budget
+	// come and go, because each change costs every waiter an API write.
+	Message string
+}
+
+// The reasons for a refusal, in the order in which they are checked.
+const (
+	ReasonPaused                = "Paused"
+	ReasonNodeClaimed           = "NodeClaimed"
+	ReasonControlPlaneBusy      = "ControlPlaneBusy"
+	ReasonQuorumAtRisk          = "QuorumAtRisk"
+	ReasonBudgetExhausted       = "BudgetExhausted"
+	ReasonDomainBudgetExhausted = "DomainBudgetExhausted"
+)

@@ -1,0 +1,162 @@
+// Package leader elects one replica through a Lease. client-go's
+// leaderelection decides who may take it. This package adds terms that repeat
+// within one process, a check of the last renewal's age, a standby that
+// watches instead of polling, and hand-over.
+package leader
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/klog/v2"
+)
+
+const leaseName = "node-orchestrator"
+
+// Options configures an Elector.
+type Options struct {
+	// Client should serve nothing else, so that no other traffic can hold up
+	// a renewal in its rate limiter.
+	Client coordinationv1client.LeasesGetter
+	// Identity must belong to one live process at a time: whoever has it
+	// resumes its Lease without waiting. NodeName may be empty.
+	Namespace, Identity, NodeName string
+	// LeaseDuration is 15 s by default and is rounded up to whole seconds,
+	// as a Lease stores it. All other periods scale with it.
+	LeaseDuration time.Duration
+	Log           *slog.Logger
+}
+
+// periods are derived from the Lease's duration. The comments give them for
+// the default.
+type periods struct {
+	lease    time.Duration // 15 s
+	renew    time.Duration // 2 s
+	trust    time.Duration // 10 s: how long a renewal authorises effects
+	request  time.Duration // 5 s
+	look     time.Duration // 250 ms, or up to 550 ms with jitter; twice that adds to a takeover
+	silence  time.Duration // 3 s: how long a quiet watch is believed
+	yield    time.Duration // 3 s: the others' head start on a Lease that we gave up
+	offer    time.Duration // 7.5 s: how long an offer shows that a standby lives
+	cooldown time.Duration // 1 min: no offers for this long after handing over
+}
+
+func periodsFor(lease time.Duration) periods {
+	d := (cmp.Or(lease, 15*time.Second) + time.Second - 1).Truncate(time.Second)
+	return periods{
+		lease: d, renew: d * 2 / 15, trust: d * 2 / 3, request: d / 3, look: d / 60,
+		silence: d / 5, yield: d / 5, offer: d / 2, cooldown: 4 * d,
+	}
+}
+
+// Elector campaigns for the Lease. Its methods are safe for concurrent use.
+type Elector struct {
+	opts    Options
+	periods periods
+	log     *slog.Logger
+
+	mu         sync.Mutex
+	term       *term
+	complained map[string]time.Time
+
+	// These belong to Run's goroutine.
+	yieldUntil, noOffersUntil time.Time
+}
+
+// New returns an Elector that does nothing until Run is called.
+func New(o Options) *Elector {
+	return &Elector{
+		opts:       o,
+		periods:    periodsFor(o.LeaseDuration),
+		log:        cmp.Or(o.Log, slog.New(slog.DiscardHandler)).With("lease", o.Namespace+"/"+leaseName),
+		complained: map[string]time.Time{},
+	}
+}
+
+// Run campaigns until ctx ends, and calls lead once for each term. The term's
+// context is cancelled on loss, hand-over or shutdown, and lead must return
+// only when its effects have stopped. Unless it was lost, the Lease is renewed
+// until then and released afterwards. An error from lead is logged and ends
+// the term. Run itself fails only on invalid options.
+func (e *Elector) Run(ctx context.Context, lead func(term context.Context) error) error {
+	if e.opts.Client == nil || e.opts.Namespace == "" || e.opts.Identity == "" {
+		return errors.New("leader election needs a client, a namespace and an identity")
+	}
+	if e.opts.LeaseDuration < 0 {
+		return fmt.Errorf("the lease duration %s is negative", e.opts.LeaseDuration)
+	}
+	for ctx.Err() == nil {
+		won, err := e.campaign(ctx)
+		if err == nil && !won.IsZero() {
+			err = e.serve(ctx, won, lead)
+		}
+		if err != nil {
+			return fmt.Errorf("leader election: %w", err)
+		}
+	}
+	return nil
+}
+
+// Leading returns nil only during a term that has not been cancelled, and only
+// while the last renewal is too young for anybody else to have taken over.
+// It reads the clock itself, so it is right straight after a process was
+// stopped and continued, before any timer has fired.
+func (e *Elector) Leading() error {
+	t := e.current()
+	if t == nil {
+		return errors.New("not leading: this replica is a standby")
+	}
+	if err := t.check(); err != nil {
+		return fmt.Errorf("not leading: %w", err)
+	}
+	return nil
+}
+
+// IsLeader reports whether Leading returns nil.
+func (e *Elector) IsLeader() bool { return e.Leading() == nil }
+
+// HandOver ends the term in favour of a live standby on another node, and
+// returns true. If none is known it asks for one on the Lease and returns
+// false; call it again every few seconds. It never blocks.
+func (e *Elector) HandOver() bool {
+	t := e.current()
+	return t != nil && t.handOver()
+}
+
+func (e *Elector) current() *term {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.term
+}
+
+func (e *Elector) setTerm(t *term) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.term = t
+}
+
+// elect runs client-go's elector on lock until ctx ends or renewal fails.
+// That elector has one period for both trying and renewing, so a standby and
+// a leader each run their own.
+func (e *Elector) elect(ctx context.Context, lock resourcelock.Interface, period time.Duration) error {
+	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
+		Lock: lock, Name: leaseName,
+		LeaseDuration: e.periods.lease, RenewDeadline: e.periods.trust, RetryPeriod: period,
+		// The locks report wins and renewals, with the time of the request.
+		Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(context.Context) {}, OnStoppedLeading: func() {}},
+	})
+	if err != nil {
+		return err
+	}
+	// Its own log would repeat every failure several times a second.
+	elector.Run(klog.NewContext(ctx, klog.Logger{}))
+	return nil
+}

@@ -1,0 +1,116 @@
+package leader
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+)
+
+var errYielding = errors.New("leaving the Lease to another replica")
+
+// campaign waits for the Lease. It returns the time just before the winning
+// request, or the zero time if ctx ended first.
+func (e *Elector) campaign(ctx context.Context) (time.Time, error) {
+	running, stop := context.WithCancel(ctx)
+	s := &standby{lock: lock{Elector: e}, follower: &follower{Elector: e}, stop: stop}
+	var wg sync.WaitGroup
+	wg.Go(func() { s.follower.run(running) })
+	err := e.elect(running, s, e.periods.look)
+	stop()
+	wg.Wait()
+	if ctx.Err() != nil {
+		if s.tried {
+			e.release(ctx, false) // the request that was cut off may have won
+		}
+		return time.Time{}, err
+	}
+	return s.won, err
+}
+
+// standby is the lock of a replica that waits. Its reads mostly come from a
+// watch, so client-go can look often at no cost to the API server.
+type standby struct {
+	lock
+	follower *follower
+	stop     context.CancelFunc
+	// last is the latest Lease seen. Unlike base, it outlives a deletion.
+	last  *coordinationv1.Lease
+	tried bool
+	won   time.Time
+}
+
+func (s *standby) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
+	lease, err := s.follower.get(ctx)
+	if apierrors.IsNotFound(err) {
+		s.base = nil
+		if s.last != nil {
+			// Deleting a Lease does not stop its holder, who gets a whole
+			// duration to create it again.
+			record, _ := recordOf(s.last)
+			return record, []byte("deleted"), nil
+		}
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	holder := holderOf(lease)
+	from, asked := lease.Annotations[askKey]
+	fromOurNode := from != "" && from == s.opts.NodeName
+	if s.last == nil || holderOf(s.last) != holder {
+		switch {
+		case holder == "" && fromOurNode:
+			s.yieldUntil = time.Now().Add(s.periods.yield)
+		case holder != "" && holder != s.opts.Identity:
+			s.yieldUntil = time.Time{} // somebody took it, as we hoped
+			s.log.Info("standing by", "leader", holder)
+		}
+	}
+	s.base, s.last = lease, lease
+	if asked && !fromOurNode && holder != "" && holder != s.opts.Identity {
+		s.volunteer(ctx, lease)
+	}
+	record, raw := recordOf(lease)
+	return record, raw, nil
+}
+
+// volunteer answers a leader that wants to hand over. A replica that has just
+// handed over stays quiet: its own node is due to be fenced, which the new
+// leader should get the time to do.
+func (s *standby) volunteer(ctx context.Context, lease *coordinationv1.Lease) {
+	if lease.Annotations[offerKey] != "" || time.Now().Before(s.noOffersUntil) {
+		return
+	}
+	lease = lease.DeepCopy()
+	lease.Annotations[offerKey] = s.opts.Identity
+	if written, err := s.write(ctx, lease); err == nil {
+		s.base = written
+	}
+	s.follower.forget()
+}
+
+func (s *standby) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return s.Update(ctx, record)
+}
+
+func (s *standby) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	start := time.Now()
+	if start.Before(s.yieldUntil) {
+		return errYielding
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	s.tried = true
+	if _, err := s.write(ctx, s.next(record)); err != nil {
+		s.follower.forget()
+		return err
+	}
+	s.won = start
+	s.stop()
+	return nil
+}
