@@ -58,7 +58,6 @@ spec:
           metadata:
             type: object
           spec:
-            default: {}
             description: |-
               NodeHealthCheckSpec says which nodes to watch, when one has failed and what
               to do about it.
@@ -488,9 +487,12 @@ spec:
             type: object
         type: object
         x-kubernetes-validations:
+        - message: spec is required
+          rule: has(self.spec)
         - message: selector, remediationTemplate and escalatingRemediations cannot
             change while a node is being remediated
-          rule: '!has(oldSelf.status) || !has(oldSelf.status.unhealthyNodes) || !oldSelf.status.unhealthyNodes.exists(n,
+          rule: '!has(self.spec) || !has(oldSelf.spec) || !has(oldSelf.status) ||
+            !has(oldSelf.status.unhealthyNodes) || !oldSelf.status.unhealthyNodes.exists(n,
             has(n.remediations) && size(n.remediations) > 0) || (has(self.spec.selector)
             ? has(oldSelf.spec.selector) && self.spec.selector == oldSelf.spec.selector
             : !has(oldSelf.spec.selector)) && (has(self.spec.remediationTemplate)

@@ -128,7 +128,8 @@ type ObjectReference struct {
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,shortName=nhc
 // +kubebuilder:subresource:status
-// +kubebuilder:validation:XValidation:rule="!has(oldSelf.status) || !has(oldSelf.status.unhealthyNodes) || !oldSelf.status.unhealthyNodes.exists(n, has(n.remediations) && size(n.remediations) > 0) || (has(self.spec.selector) ? has(oldSelf.spec.selector) && self.spec.selector == oldSelf.spec.selector : !has(oldSelf.spec.selector)) && (has(self.spec.remediationTemplate) ? has(oldSelf.spec.remediationTemplate) && self.spec.remediationTemplate == oldSelf.spec.remediationTemplate : !has(oldSelf.spec.remediationTemplate)) && (has(self.spec.escalatingRemediations) ? has(oldSelf.spec.escalatingRemediations) && self.spec.escalatingRemediations == oldSelf.spec.escalatingRemediations : !has(oldSelf.spec.escalatingRemediations))",message="selector, remediationTemplate and escalatingRemediations cannot change while a node is being remediated"
+// +kubebuilder:validation:XValidation:rule="has(self.spec)",message="spec is required"
+// +kubebuilder:validation:XValidation:rule="!has(self.spec) || !has(oldSelf.spec) || !has(oldSelf.status) || !has(oldSelf.status.unhealthyNodes) || !oldSelf.status.unhealthyNodes.exists(n, has(n.remediations) && size(n.remediations) > 0) || (has(self.spec.selector) ? has(oldSelf.spec.selector) && self.spec.selector == oldSelf.spec.selector : !has(oldSelf.spec.selector)) && (has(self.spec.remediationTemplate) ? has(oldSelf.spec.remediationTemplate) && self.spec.remediationTemplate == oldSelf.spec.remediationTemplate : !has(oldSelf.spec.remediationTemplate)) && (has(self.spec.escalatingRemediations) ? has(oldSelf.spec.escalatingRemediations) && self.spec.escalatingRemediations == oldSelf.spec.escalatingRemediations : !has(oldSelf.spec.escalatingRemediations))",message="selector, remediationTemplate and escalatingRemediations cannot change while a node is being remediated"
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
 // +kubebuilder:printcolumn:name="Observed",type=integer,JSONPath=`.status.observedNodes`
 // +kubebuilder:printcolumn:name="Healthy",type=integer,JSONPath=`.status.healthyNodes`
@@ -138,9 +139,6 @@ type NodeHealthCheck struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
-	// The default makes the spec's rules judge an object that has no spec.
-
-	// +kubebuilder:default={}
 	Spec   NodeHealthCheckSpec   `json:"spec,omitempty,omitzero"`
 	Status NodeHealthCheckStatus `json:"status,omitempty,omitzero"`
 }
