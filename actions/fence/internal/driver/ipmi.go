@@ -113,16 +113,20 @@ func (c ipmiConfig) login(ctx context.Context, cipher types.CipherSuiteID) (*ipm
 	if err != nil {
 		return nil, err
 	}
-	s := &ipmiSession{client: client, link: newUDPLink(ctx, conn)}
+	s := &ipmiSession{client: client, link: newUDPLink(ctx, conn, client)}
 	client.WithUDPProxy(s.link).WithTimeout(c.replyTime).WithRetry(ipmiRetries).
 		WithMaxPrivilegeLevel(c.privilege).WithCipherSuiteID(cipher)
 	if !c.lanplus {
 		client.WithInterface(ipmi.InterfaceLan)
+		if auth, ok := authTypes[c.auth]; ok {
+			s.link.auth = &auth
+		}
 	}
 	if err = client.Connect(context.WithoutCancel(ctx)); err == nil {
-		if err = c.checkAuth(ctx, client); err == nil {
+		if s.link.auth == nil || *s.link.auth == types.AuthTypeNone || s.link.authenticated.Load() {
 			return s, nil
 		}
+		err = errWrongAuth
 	}
 	// Controllers have few sessions, and a half-open one takes one of them.
 	if s.link.answered.Load() {
@@ -133,18 +137,6 @@ func (c ipmiConfig) login(ctx context.Context, cipher types.CipherSuiteID) (*ipm
 		return nil, fmt.Errorf("%w: %w", errLogin, err)
 	}
 	return nil, err
-}
-
-// checkAuth holds IPMI 1.5 to --auth. The library cannot be told which type to use.
-func (c ipmiConfig) checkAuth(ctx context.Context, client *ipmi.Client) error {
-	if c.lanplus || c.auth == "" {
-		return nil
-	}
-	offer, err := client.GetChannelAuthenticationCapabilities(context.WithoutCancel(ctx), types.ChannelNumberSelf, c.privilege)
-	if err == nil && offer.ChooseAuthType() != authTypes[c.auth] {
-		return errors.New("the built-in driver uses the strongest authentication on offer, and that is not the one in --auth")
-	}
-	return err
 }
 
 // loginRefused goes by text, because the library flattens the errors of a login.
