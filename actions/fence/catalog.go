@@ -26,7 +26,7 @@ const (
 	maxMetadata     = 1 << 20
 )
 
-var agentName = regexp.MustCompile(`^fence_[\w.+-]{1,120}$`)
+var agentName = regexp.MustCompile(`^fence_[\w.+-]+$`)
 
 // catalog caches the metadata of the agents in a directory.
 type catalog struct {
@@ -60,7 +60,7 @@ func (c *catalog) path(name string) string { return filepath.Join(c.dir, name) }
 
 // stat checks that name is an executable file in the directory.
 func (c *catalog) stat(name string) (fs.FileInfo, error) {
-	if !agentName.MatchString(name) {
+	if len(name) > 128 || !agentName.MatchString(name) {
 		return nil, problemf(reasonUnknownAgent, "agent %q is not a plain file name that starts with fence_", clip(name))
 	}
 	info, err := os.Stat(c.path(name))

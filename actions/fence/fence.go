@@ -152,6 +152,8 @@ type Result struct {
 	// is a guess from their output.
 	LoginFailed bool
 	// SystemUUID is the machine's UUID, if a built-in driver's Background Status found one.
+	// IPMI firmware disagrees on the byte order of the first three groups, so
+	// compare it both ways.
 	SystemUUID string
 	// Output is the end of what the agent printed: redacted, printable and at most 1 KiB.
 	Output string

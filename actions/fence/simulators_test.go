@@ -165,8 +165,13 @@ func TestRule04DriverSendsNothingLate(t *testing.T) {
 
 func TestBackgroundStatusReadsTheUUID(t *testing.T) {
 	t.Parallel()
-	forEach(t, drivers[:1], func(t *testing.T, g *rig) {
-		expect(t, g.run(t.Context(), Command{Action: Status, Background: true}), Result{Outcome: OK, Power: PowerOn, Untouched: true, SystemUUID: g.UUID})
+	forEach(t, drivers, func(t *testing.T, g *rig) {
+		want := g.UUID
+		if g.agent == "fence_builtin_ipmi" {
+			// The simulator sends the bytes as written, and the driver reads them as SMBIOS does.
+			want = want[6:8] + want[4:6] + want[2:4] + want[:2] + "-" + want[11:13] + want[9:11] + "-" + want[16:18] + want[14:16] + want[18:]
+		}
+		expect(t, g.run(t.Context(), Command{Action: Status, Background: true}), Result{Outcome: OK, Power: PowerOn, Untouched: true, SystemUUID: want})
 	})
 }
 
