@@ -118,10 +118,6 @@ spec:
                         description: RetryInterval is the pause between two attempts.
                         pattern: ^([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+$
                         type: string
-                        x-kubernetes-validations:
-                        - message: retryinterval must be a duration such as 5s, below
-                            292 years
-                          rule: duration(self) >= duration('0s')
                       sharedSecretName:
                         description: |-
                           SharedSecretName is a Secret in this namespace that holds agent options
@@ -142,9 +138,8 @@ spec:
                         pattern: ^([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+$
                         type: string
                         x-kubernetes-validations:
-                        - message: timeout must be a duration such as 60s, above zero
-                            and below 292 years
-                          rule: duration(self) > duration('0s')
+                        - message: timeout must be above zero
+                          rule: self.matches('[1-9]')
                     required:
                     - agent
                     type: object

@@ -5,9 +5,10 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // Durations are strings because the peer's schema admits values that overflow
 // time.Duration, and one such object would fail the decoding of a whole list.
 //
-// Every CEL rule sits on the field that it judges. The API server skips a rule
-// whose field is unchanged, so an object stored under a looser schema can still
-// lose its finalizer.
+// Every CEL rule sits on the field that it judges. The API server forgives a
+// rule whose field is unchanged, so an object stored under a looser schema can
+// still lose its finalizer. It does not forgive a rule that cannot be evaluated,
+// so none calls duration(), and an overflow is left for the controller to report.
 
 // FenceAgentsRemediationSpec says how to reach a node's power switch and how to
 // release the node's workloads.
@@ -34,13 +35,12 @@ type FenceAgentsRemediationSpec struct {
 	// RetryInterval is the pause between two attempts.
 	// +kubebuilder:default="5s"
 	// +kubebuilder:validation:Pattern=`^([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+$`
-	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="retryinterval must be a duration such as 5s, below 292 years"
 	RetryInterval string `json:"retryinterval,omitempty"`
 
 	// Timeout is how long one run of the agent may take before it is killed.
 	// +kubebuilder:default="60s"
 	// +kubebuilder:validation:Pattern=`^([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+$`
-	// +kubebuilder:validation:XValidation:rule="duration(self) > duration('0s')",message="timeout must be a duration such as 60s, above zero and below 292 years"
+	// +kubebuilder:validation:XValidation:rule="self.matches('[1-9]')",message="timeout must be above zero"
 	Timeout string `json:"timeout,omitempty"`
 
 	// RemediationStrategy says how workloads are released from the fenced node.
