@@ -71,7 +71,7 @@ func fill(t testing.TB, s *Store, count, nodes int) {
 		must(t, err)
 		w.entry, err = encode(*tr)
 		must(t, err)
-		if batch = append(batch, w); len(batch) == 2000 || n == count-1 {
+		if batch = append(batch, w); len(batch) == 20_000 || n == count-1 {
 			must(t, s.apply(batch))
 			batch = nil
 		}

@@ -9,7 +9,7 @@ import (
 )
 
 // touchLimit is how many entries may be used between two releases of the map.
-const touchLimit = 512
+const touchLimit = 128
 
 // Get returns a machine, and whether it is there.
 func (s *Store) Get(workflow, key string) (m Machine, found bool, err error) {
