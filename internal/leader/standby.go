@@ -66,7 +66,6 @@ func (s *standby) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, 
 		case holder == "" && fromOurNode:
 			s.yieldUntil = time.Now().Add(s.periods.yield)
 		case holder != "" && holder != s.opts.Identity:
-			s.yieldUntil = time.Time{} // somebody took it, as we hoped
 			s.log.Info("standing by", "leader", holder)
 		}
 	}
