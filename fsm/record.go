@@ -1,0 +1,94 @@
+package fsm
+
+import "time"
+
+// Record is the durable state of one machine, with data D and effects E. It
+// describes the transition that produced it, so whoever watches the records
+// can write the history.
+type Record[D, E any] struct {
+	// UID is the identity of the object that the machine belongs to.
+	UID string `json:"uid"`
+	// Epoch numbers the leader's term and Seq the transition. Neither ever falls.
+	Epoch uint64 `json:"epoch"`
+	Seq   uint64 `json:"seq"`
+	// Owner is the data directory of the replica that wrote the record.
+	Owner string `json:"owner"`
+
+	From   State  `json:"from"`
+	Event  Event  `json:"event"`
+	State  State  `json:"state"`
+	Reason string `json:"reason"`
+	// Cause describes the result that led to this transition, if one did.
+	Cause string `json:"cause,omitempty"`
+	// At is the time of the transition, and Since that of entering State.
+	At    time.Time `json:"at"`
+	Since time.Time `json:"since"`
+
+	Data D `json:"data"`
+	// Effect is the one operation that this record authorises.
+	Effect *E `json:"effect,omitempty"`
+}
+
+// Step is a decision. If it has an Event, the caller must, in this order:
+//
+//  1. write the new record to the object, by compare-and-swap;
+//  2. write it to the local store;
+//  3. start Effect.
+//
+// If the first write fails, nothing has happened and the caller decides again.
+// While an effect is in flight, a step may only set Abort and Wake.
+type Step[D, E any] struct {
+	// Event is empty when the machine stays as it is.
+	Event Event
+	// Reason tells a person why the machine is in the state that it enters.
+	Reason string
+	Data   D
+	Effect *E
+	// Abort cancels the effect in flight. Its result still arrives.
+	Abort bool
+	// Wake is when to decide again if nothing else happens. Zero means never.
+	Wake time.Time
+}
+
+// Outcome says what is known about an effect that has ended.
+type Outcome string
+
+// The outcomes.
+const (
+	OK     Outcome = "ok"
+	Failed Outcome = "failed"
+	// Unknown means that the effect may or may not have happened.
+	Unknown Outcome = "unknown"
+	// NotRun means that the effect certainly did not start.
+	NotRun Outcome = "not run"
+)
+
+// Result is how the effect of a record ended.
+type Result struct {
+	Outcome Outcome `json:"outcome"`
+	// Code refines the outcome, in the machine's own terms.
+	Code string `json:"code,omitempty"`
+	// Detail is for people. It never holds a secret.
+	Detail string    `json:"detail,omitempty"`
+	At     time.Time `json:"at"`
+
+	// Inherited is set when the effect was started in an earlier term, so
+	// this leader has not seen the result for itself.
+	Inherited bool `json:"-"`
+	// Lost is set when the process that started the effect left no result.
+	Lost bool `json:"-"`
+	// Stray is set when that process was another replica: the effect may still be running.
+	Stray bool `json:"-"`
+}
+
+// Machine is a table and the pure decision that walks it, given observations O.
+type Machine[D, O, E any] struct {
+	// Name is the workflow's name in the store, the metrics and the admin API.
+	Name  string
+	Table *Table
+	// Decide gets a nil result while the record's effect runs, or if it has none.
+	Decide func(record Record[D, E], seen O, result *Result, now time.Time) Step[D, E]
+	// MustFinish, if set, picks the effects that are more dangerous to stop
+	// than to finish. They outlive the leader's term.
+	MustFinish func(E) bool
+}

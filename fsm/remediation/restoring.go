@@ -1,0 +1,152 @@
+package remediation
+
+import (
+	"fmt"
+	"time"
+
+	"node-orchestrator.dev/orchestrator/fsm"
+)
+
+// This file ends a run. Success and every kind of failure pass through restore.
+
+func (t *turn) restore() step {
+	t.Obstacle = Obstacle{}
+	if t.Indebted() && t.excused() {
+		t.Power = Forgiven
+		t.Stuck = "an operator cancelled the power-on"
+		if t.nodeGone() {
+			t.Stuck = "its Node was deleted, and the address may have been reused"
+		}
+	}
+	switch {
+	case !t.Indebted():
+		return t.finish()
+	case t.Stray == PowerOff || t.Stray == Reboot:
+		return t.waitOut() // It could undo our power-on.
+	case t.SeenOff:
+		return t.switchOn()
+	}
+	return t.readPower(0)
+}
+
+// waitOut lets another replica's command reach its timeout. The wait starts
+// anew if it is cut short, because no stored time is trusted with this.
+func (t *turn) waitOut() step {
+	return t.do(quiesce, Effect{Kind: Quiesce, Delay: t.Plan.Timeout + quietMargin},
+		fmt.Sprintf("another replica's %s command may still be running; waiting out its timeout of %s", t.Stray, t.Plan.Timeout))
+}
+
+func (t *turn) afterQuiescing() step {
+	if t.result.Outcome != fsm.OK {
+		return t.waitOut()
+	}
+	t.Stray = ""
+	t.LateOff = fsm.After(t.now, lateOffWindow)
+	if t.Success != "" || t.Failure != (Obstacle{}) {
+		return t.restore()
+	}
+	if why := t.interruption(); why != (Obstacle{}) {
+		return t.giveUp(why)
+	}
+	return t.findOut()
+}
+
+func (t *turn) switchOn() step {
+	return t.do(powerOn, Effect{Kind: PowerOn}, "powering "+t.Target.Name+" on")
+}
+
+func (t *turn) readPower(patience time.Duration) step {
+	return t.do(readPower, Effect{Kind: ConfirmOn, Patience: patience}, "checking that the machine is on")
+}
+
+func (t *turn) afterPowerOn() step {
+	if t.result.Stray {
+		t.Stray = PowerOn
+	}
+	if t.excused() {
+		return t.restore()
+	}
+	if !t.result.Inherited {
+		t.PowerOns++
+	}
+	if t.result.Outcome == fsm.OK {
+		return t.readPower(min(onPatience, t.Plan.Timeout))
+	}
+	t.LastDetail = t.trouble()
+	return t.readPower(0)
+}
+
+// afterReading takes a reading of the power state on the way out.
+func (t *turn) afterReading() step {
+	watching := t.record.State == WatchingPower
+	switch {
+	case t.result.Code == CodeOn && (watching || t.SeenOff || t.Plan.Command == Reboot || t.LateOff.Remaining(t.now) == 0):
+		t.Power, t.Stuck = Restored, ""
+		return t.finish()
+	case t.excused():
+		return t.restore()
+	case t.result.Code == CodeOn, watching && t.result.Outcome == fsm.Unknown && t.result.Code == "":
+		t.Stuck, t.Announced = "", true
+		return t.do(watchPower, Effect{Kind: WatchPower, Patience: min(t.LateOff.Remaining(t.now), t.lateOffLimit())},
+			"the machine is on; watching in case the device acts on the off command late")
+	case t.result.Code == CodeOff:
+		t.noteOff()
+		if t.PowerOns == 0 {
+			return t.switchOn()
+		}
+		return t.stuck("fenced, still off: the device has not obeyed the power-on")
+	case t.result.Inherited:
+		return t.readPower(0)
+	case t.Power == InDoubt && (t.facts.Deleting || t.LateOff.Remaining(t.now) == 0):
+		// Every command reported failure, and the device does not answer. Holding
+		// on would keep another remediation, by another device, from the node.
+		t.Power, t.Stuck = Unverified, "every command failed, and the power state cannot be read: "+t.trouble()
+		return t.finish()
+	case t.SeenOff:
+		return t.stuck("fenced, still off for all we know: " + t.trouble())
+	}
+	return t.stuck("the machine may be off, and its power state cannot be read: " + t.trouble())
+}
+
+// lateOffLimit is the longest that a watch for a late power-off may take.
+func (t *turn) lateOffLimit() time.Duration {
+	if t.facts.Deleting && !t.Accepted {
+		return lateOffBrief
+	}
+	return lateOffWindow
+}
+
+func (t *turn) stuck(why string) step {
+	t.Stuck, t.Announced = why, true
+	return t.sleep(backOff, t.setback(), why)
+}
+
+func (t *turn) betweenRestores() step {
+	if t.Wait.Remaining(t.now) == 0 || t.excused() || t.Power == InDoubt && t.facts.Deleting {
+		return t.restore()
+	}
+	return t.doze(backOff)
+}
+
+// finish gives up the claim, once nothing of ours can still affect the machine.
+func (t *turn) finish() step {
+	t.Announced = true
+	if t.Stray != "" {
+		return t.waitOut() // It could cross the next holder's commands.
+	}
+	// A control-plane node looks Ready for a while after its power is cut, and
+	// the quorum guard would count on it.
+	if t.Target.ControlPlane && t.Touched && t.facts.NodeReady && !t.rebooted() && !t.nodeGone() && !t.facts.Deleting {
+		if t.record.State != AwaitingReturn {
+			return t.sleep(awaitNode, returnWait, "holding the control plane until Kubernetes has noticed that the node went down")
+		}
+		if t.Wait.Remaining(t.now) > 0 {
+			return t.doze(awaitNode)
+		}
+	}
+	t.Claim, t.Wait, t.LateOff = false, fsm.Deadline{}, fsm.Deadline{}
+	if t.Success != "" {
+		return t.to(succeed, t.Success)
+	}
+	return t.to(fail, t.Failure.Message)
+}

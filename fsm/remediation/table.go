@@ -1,0 +1,107 @@
+// Package remediation decides how one node is fenced: power off, see it off,
+// release its workloads, power on, see it on.
+//
+// The do-nothing cases are spelt out, because a mistake here cuts the power
+// twice or frees a volume that is still being written.
+package remediation
+
+import "node-orchestrator.dev/orchestrator/fsm"
+
+// The states. Those marked with an asterisk have an effect in flight.
+const (
+	Pending          fsm.State = "Pending"          // not looked at yet
+	Invalid          fsm.State = "Invalid"          // the spec or a Secret cannot work; heals by itself
+	Waiting          fsm.State = "Waiting"          // for the ledger, or for the standby
+	Fencing          fsm.State = "Fencing"          // * off, or the agent's own reboot
+	Confirming       fsm.State = "Confirming"       // * reading the power state, hoping for off
+	WatchingLease    fsm.State = "WatchingLease"    // * off, but the kubelet's Lease is still fresh
+	AwaitingRetry    fsm.State = "AwaitingRetry"    // between two attempts
+	AwaitingBoot     fsm.State = "AwaitingBoot"     // a reboot may have happened; a new boot ID would tell
+	Releasing        fsm.State = "Releasing"        // * deleting pods, or adding the out-of-service taint
+	AwaitingEviction fsm.State = "AwaitingEviction" // * holding power-on while Kubernetes removes the pods
+	Quiescing        fsm.State = "Quiescing"        // * waiting out another replica's command
+	PoweringOn       fsm.State = "PoweringOn"       // *
+	Restoring        fsm.State = "Restoring"        // * reading the power state, hoping for on
+	WatchingPower    fsm.State = "WatchingPower"    // * on, but an off command may yet take effect
+	AwaitingRestore  fsm.State = "AwaitingRestore"  // between two tries at restoring power
+	AwaitingReturn   fsm.State = "AwaitingReturn"   // a rebooted control-plane node still looks Ready
+	Succeeded        fsm.State = "Succeeded"
+	Failed           fsm.State = "Failed"
+	CleaningUp       fsm.State = "CleaningUp" // * removing our taints
+	Removed          fsm.State = "Removed"    // only the finalizer is left
+)
+
+// Each event leads to one state.
+const (
+	reject     fsm.Event = "reject"
+	hold       fsm.Event = "hold"
+	fence      fsm.Event = "fence"
+	confirm    fsm.Event = "confirm"
+	watchLease fsm.Event = "watchLease"
+	retry      fsm.Event = "retry"
+	awaitBoot  fsm.Event = "awaitBoot"
+	release    fsm.Event = "release"
+	evict      fsm.Event = "evict"
+	quiesce    fsm.Event = "quiesce"
+	powerOn    fsm.Event = "powerOn"
+	readPower  fsm.Event = "readPower"
+	watchPower fsm.Event = "watchPower"
+	backOff    fsm.Event = "backOff"
+	awaitNode  fsm.Event = "awaitNode"
+	succeed    fsm.Event = "succeed"
+	fail       fsm.Event = "fail"
+	cleanUp    fsm.Event = "cleanUp"
+	remove     fsm.Event = "remove"
+)
+
+// Machine returns the remediation machine.
+func Machine() fsm.Machine[Data, Facts, Effect] {
+	return fsm.Machine[Data, Facts, Effect]{
+		Name:   "remediation",
+		Table:  table,
+		Decide: decide,
+		// Killed halfway, the agent's own reboot leaves the machine off, and
+		// on a control-plane node there may be no API left to notice.
+		MustFinish: func(e Effect) bool { return e.Kind == Reboot },
+	}
+}
+
+var table = newTable()
+
+func newTable() *fsm.Table {
+	with := func(base []fsm.State, more ...fsm.State) []fsm.State { return append(more, base...) }
+	var (
+		// Only these lead to a destructive command, and none of them follows
+		// once the machine has been seen off: that is "no second power cycle".
+		beforeFence = []fsm.State{Pending, Invalid, Waiting, AwaitingRetry, AwaitingBoot}
+		// Wherever the run ends, it ends by way of restoring power.
+		running = with(beforeFence, Fencing, Confirming, WatchingLease, Releasing, AwaitingEviction, Quiescing,
+			PoweringOn, Restoring, WatchingPower, AwaitingRestore)
+	)
+	t, err := fsm.NewTable(Pending,
+		fsm.Row{Event: reject, From: beforeFence, To: Invalid},
+		fsm.Row{Event: hold, From: beforeFence, To: Waiting},
+		fsm.Row{Event: fence, From: beforeFence, To: Fencing},
+		fsm.Row{Event: confirm, From: []fsm.State{Fencing, Confirming, WatchingLease, Releasing, Quiescing}, To: Confirming},
+		fsm.Row{Event: watchLease, From: []fsm.State{Confirming}, To: WatchingLease},
+		fsm.Row{Event: retry, From: []fsm.State{Fencing, Confirming, Quiescing, AwaitingRetry}, To: AwaitingRetry},
+		fsm.Row{Event: awaitBoot, From: []fsm.State{Fencing, Confirming, Quiescing, AwaitingBoot}, To: AwaitingBoot},
+		fsm.Row{Event: release, From: []fsm.State{Fencing, Confirming, WatchingLease, Releasing}, To: Releasing},
+		fsm.Row{Event: evict, From: []fsm.State{Releasing, AwaitingEviction}, To: AwaitingEviction},
+		fsm.Row{Event: quiesce, From: running, To: Quiescing},
+		fsm.Row{Event: powerOn, From: []fsm.State{Pending, Confirming, WatchingLease, Releasing, AwaitingEviction, Quiescing,
+			Restoring, WatchingPower, AwaitingRestore}, To: PoweringOn},
+		fsm.Row{Event: readPower, From: running, To: Restoring},
+		fsm.Row{Event: watchPower, From: []fsm.State{Restoring, WatchingPower}, To: WatchingPower},
+		fsm.Row{Event: backOff, From: []fsm.State{Restoring, WatchingPower, AwaitingRestore}, To: AwaitingRestore},
+		fsm.Row{Event: awaitNode, From: with(running, AwaitingReturn), To: AwaitingReturn},
+		fsm.Row{Event: succeed, From: with(running, AwaitingReturn), To: Succeeded},
+		fsm.Row{Event: fail, From: with(running, AwaitingReturn), To: Failed},
+		fsm.Row{Event: cleanUp, From: []fsm.State{Succeeded, Failed, CleaningUp}, To: CleaningUp},
+		fsm.Row{Event: remove, From: []fsm.State{CleaningUp}, To: Removed},
+	)
+	if err != nil {
+		panic(err) // The rows are constant, so any test finds this.
+	}
+	return t
+}

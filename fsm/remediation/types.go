@@ -1,0 +1,223 @@
+package remediation
+
+import (
+	"time"
+
+	"node-orchestrator.dev/orchestrator/fsm"
+)
+
+// Record is a remediation's durable state.
+type Record = fsm.Record[Data, Effect]
+
+// Target is the node as it was when the first attempt was authorised.
+type Target struct {
+	Name         string `json:"name"`
+	UID          string `json:"uid,omitempty"`
+	BootID       string `json:"bootID,omitempty"`
+	Domain       string `json:"domain,omitempty"`
+	ControlPlane bool   `json:"controlPlane,omitempty"`
+}
+
+// Plan is what will be done to the target. It is frozen by the first attempt,
+// so that an edit cannot send the power-on elsewhere. It holds no secret.
+type Plan struct {
+	Agent string `json:"agent"`
+	// Address describes the device, and Device is a hash of what identifies it.
+	Address string `json:"address,omitempty"`
+	Device  string `json:"device,omitempty"`
+	// Pinned holds the spec's options that identify the device.
+	Pinned       map[string]string `json:"pinned,omitempty"`
+	SharedSecret string            `json:"sharedSecret,omitempty"`
+	NodeSecret   string            `json:"nodeSecret,omitempty"`
+
+	// Command is PowerOff or Reboot.
+	Command Kind `json:"command"`
+	// Readable says that the agent reports the power state.
+	Readable bool `json:"readable,omitempty"`
+	// Restore says that we must, and can, see to it that the machine ends up on.
+	Restore      bool `json:"restore,omitempty"`
+	OutOfService bool `json:"outOfService,omitempty"`
+
+	MaxAttempts int           `json:"maxAttempts"`
+	Interval    time.Duration `json:"interval"`
+	Timeout     time.Duration `json:"timeout"`
+}
+
+// Obstacle is why a remediation cannot go on for now.
+type Obstacle struct {
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+}
+
+// Power is what we know about the power that we may have cut.
+type Power string
+
+// The values of Power. The zero value means that we have not touched it, or
+// were asked to leave it off.
+const (
+	// InDoubt follows a command that reported failure. We look, for a while.
+	InDoubt Power = "in doubt"
+	// Owed follows any other command. We retry for good.
+	Owed     Power = "owed"
+	Restored Power = "restored"
+	// Forgiven and Unverified both end the run with the machine perhaps off.
+	Forgiven   Power = "forgiven"
+	Unverified Power = "unverified"
+)
+
+// The reasons for which a run ends without success. The first four are FAR's.
+const (
+	ReasonAgentFailed  = "FenceAgentFailed"
+	ReasonAgentTimeout = "FenceAgentTimedOut"
+	ReasonNodeNotFound = "RemediationFinishedNodeNotFound"
+	ReasonInterrupted  = "RemediationInterruptedByNHC"
+	ReasonDeleted      = "RemediationDeleted"
+	ReasonWrongDevice  = "WrongDeviceSuspected"
+	ReasonPoweredOn    = "PoweredOnBeforeRelease"
+)
+
+// Data is everything that a remediation remembers.
+type Data struct {
+	// Began is when the remediation was first looked at.
+	Began  time.Time `json:"began"`
+	Target Target    `json:"target"`
+	Plan   Plan      `json:"plan,omitzero"`
+	// Adopted says that another controller began this run, and left its taints for us to remove.
+	Adopted bool `json:"adopted,omitempty"`
+	// Claim says that the node must be held in the ledger.
+	Claim bool `json:"claim,omitempty"`
+	// Obstacle is set in the states Invalid and Waiting, and after a command that could not start.
+	Obstacle Obstacle `json:"obstacle,omitzero"`
+
+	// Attempts counts destructive commands, from the commit that authorises them.
+	Attempts int `json:"attempts,omitempty"`
+	// Last and LastDetail say how the latest attempt ended.
+	Last       fsm.Outcome `json:"last,omitempty"`
+	LastDetail string      `json:"lastDetail,omitempty"`
+	TimedOut   bool        `json:"timedOut,omitempty"`
+	// Touched says that some attempt may have reached the device, and Accepted that one did.
+	Touched  bool `json:"touched,omitempty"`
+	Accepted bool `json:"accepted,omitempty"`
+	SeenOff  bool `json:"seenOff,omitempty"`
+	// Stray is a command of another replica that may still be running.
+	Stray Kind `json:"stray,omitempty"`
+
+	// Fenced says that there was evidence enough to release the workloads.
+	Fenced bool `json:"fenced,omitempty"`
+	// Success, once set, says how the run reached its goal.
+	Success string `json:"success,omitempty"`
+	// Failure, once set, says why it did not. It is Announced only when power
+	// is back or that is stuck, because a health check escalates at once.
+	Failure   Obstacle `json:"failure,omitzero"`
+	Announced bool     `json:"announced,omitempty"`
+
+	Power Power `json:"power,omitempty"`
+	// Stuck says why restoring power has not worked so far.
+	Stuck string `json:"stuck,omitempty"`
+	// PowerOns counts power-on commands whose end we saw.
+	PowerOns int `json:"powerOns,omitempty"`
+	// Setbacks counts the tries of a harmless step that failed in a row.
+	Setbacks int `json:"setbacks,omitempty"`
+
+	// Wait ends the current state.
+	Wait fsm.Deadline `json:"wait,omitzero"`
+	// LateOff is how long an off command that showed no effect may still have one.
+	LateOff fsm.Deadline `json:"lateOff,omitzero"`
+}
+
+// Indebted reports whether we may have cut power that we have yet to restore.
+func (d Data) Indebted() bool { return d.Power == Owed || d.Power == InDoubt }
+
+// Facts is what the world looks like now.
+type Facts struct {
+	Deleting bool
+	// Interrupted is the health check's timeout annotation.
+	Interrupted bool
+	// Forgiven is the operator's annotation that cancels the power-on.
+	Forgiven bool
+
+	// Node has no UID if there is no such node.
+	Node      Target
+	NodeReady bool
+
+	// The rest is only gathered for a record that WantsPlan. Plan is valid if
+	// there is neither a Problem, which is bad input, nor a Block.
+	Plan    Plan
+	Problem Obstacle
+	Block   Obstacle
+	// Earlier is what the status says of an object that has no record.
+	Earlier Earlier
+}
+
+// Earlier is the outcome of a run that another controller made, or whose
+// record is lost. Such a node must not be fenced again.
+type Earlier struct {
+	Succeeded bool
+	Failure   Obstacle
+	PowerOwed bool
+	// OutOfService says that its strategy was the out-of-service taint.
+	OutOfService bool
+}
+
+// WantsPlan reports whether the next step may be an attempt.
+func WantsPlan(record Record) bool {
+	switch record.State {
+	case Pending, Invalid, Waiting, AwaitingRetry, AwaitingBoot:
+		return true
+	}
+	return false
+}
+
+// Kind is a kind of effect.
+type Kind string
+
+// The effects.
+const (
+	PowerOff Kind = "power off"
+	Reboot   Kind = "reboot"
+	PowerOn  Kind = "power on"
+	// ConfirmOff, ConfirmOn and WatchPower read the power state until it is
+	// off, on and off respectively. ConfirmOff then looks at the node's Lease.
+	ConfirmOff Kind = "confirm off"
+	ConfirmOn  Kind = "confirm on"
+	WatchPower Kind = "watch power"
+	// WatchLease watches the node's Lease for a renewal period, then reads the power state again.
+	WatchLease    Kind = "watch lease"
+	Release       Kind = "release workloads"
+	AwaitEviction Kind = "await eviction"
+	// Quiesce only waits, on the monotonic clock.
+	Quiesce Kind = "quiesce"
+	Untaint Kind = "remove taints"
+)
+
+// Effect is one operation on the world.
+type Effect struct {
+	Kind Kind `json:"kind"`
+	// Delay passes before the effect begins.
+	Delay time.Duration `json:"delay,omitempty"`
+	// Patience is how long it goes on looking for what it hopes for.
+	Patience time.Duration `json:"patience,omitempty"`
+	// Renewal is the Lease's renewal that WatchLease compares with.
+	Renewal string `json:"renewal,omitempty"`
+}
+
+func (e Effect) String() string { return string(e.Kind) }
+
+// The codes of results.
+const (
+	CodeOn  = "on"
+	CodeOff = "off"
+	// CodeLeaseFresh is off, with a Lease too young to prove anything. Detail is its renewal.
+	CodeLeaseFresh = "off, lease fresh"
+	// CodeLeaseUnread is off, with a Lease that could not be read.
+	CodeLeaseUnread = "off, lease unread"
+	// CodeAlive is a Lease that was renewed while the device said off.
+	CodeAlive    = "lease renewed"
+	CodeTimedOut = "timed out"
+	// CodeUntouched is a failure that certainly sent no power command.
+	CodeUntouched = "nothing sent"
+	// CodeUnanswered is a timeout that certainly sent no power command.
+	CodeUnanswered = "timed out, nothing sent"
+	// CodeNodeBack is a release that was skipped because the node has booted anew.
+	CodeNodeBack = "node is back"
+)

@@ -1,0 +1,58 @@
+package engine
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"node-orchestrator.dev/orchestrator/fsm"
+)
+
+// checkpointFormat rises when a release writes records that an earlier one would misread.
+const checkpointFormat = 1
+
+var errNewerCheckpoint = errors.New("the checkpoint was written by a newer release")
+
+type envelope[D, E any] struct {
+	Format int `json:"format"`
+	fsm.Record[D, E]
+}
+
+func encode[D, E any](record fsm.Record[D, E]) (string, error) {
+	text, err := json.Marshal(envelope[D, E]{checkpointFormat, record})
+	return string(text), err
+}
+
+// Decode reads an object's checkpoint. It returns nil if the object has none
+// of its own: one that was copied along with another object's manifest does
+// not count.
+func Decode[D, O, E any](machine fsm.Machine[D, O, E], object Object) (*fsm.Record[D, E], error) {
+	if object.Checkpoint == "" {
+		return nil, nil
+	}
+	var stored envelope[D, E]
+	err := json.Unmarshal([]byte(object.Checkpoint), &stored)
+	switch {
+	case stored.UID != "" && stored.UID != object.UID:
+		return nil, nil
+	case stored.Format > checkpointFormat:
+		return nil, fmt.Errorf("%w: format %d, and this release reads up to %d", errNewerCheckpoint, stored.Format, checkpointFormat)
+	case err != nil:
+		return nil, fmt.Errorf("the checkpoint is damaged: %w", err)
+	case stored.Format < 1 || stored.UID == "" || !slices.Contains(machine.Table.States(), stored.State):
+		return nil, errors.New("the checkpoint is damaged: it lacks a format, a UID or a known state")
+	}
+	return &stored.Record, nil
+}
+
+// later reports whether a comes after b, where nil comes before everything.
+func later[D, E any](a, b *fsm.Record[D, E]) bool {
+	switch {
+	case a == nil || b == nil:
+		return a != nil
+	case a.Epoch != b.Epoch:
+		return a.Epoch > b.Epoch
+	}
+	return a.Seq > b.Seq
+}

@@ -1,0 +1,108 @@
+package engine
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"node-orchestrator.dev/orchestrator/fsm"
+	"node-orchestrator.dev/orchestrator/store"
+)
+
+// Journal keeps one machine's records in the local store. The leader writes
+// through it after each commit; a standby feeds it the checkpoints that it
+// watches, so that the history survives a failover. Only one of them may use
+// it at a time.
+type Journal[D, O, E any] struct {
+	Machine fsm.Machine[D, O, E]
+	Store   *store.Store
+}
+
+// entry is a stored record and, if its effect has ended, the result.
+type entry[D, E any] struct {
+	node   string
+	record fsm.Record[D, E]
+	result *fsm.Result
+}
+
+// Watched journals an object's checkpoint, unless the store has it or a later one.
+func (j Journal[D, O, E]) Watched(key string, object Object) error {
+	record, damage := Decode(j.Machine, object)
+	if record == nil || damage != nil {
+		return nil // The leader reports damage, on the object.
+	}
+	local, err := j.load(key)
+	if err != nil || local != nil && local.record.UID == record.UID && !later(record, &local.record) {
+		return err
+	}
+	return j.transition(key, entry[D, E]{node: object.Node, record: *record}, time.Time{})
+}
+
+// Gone drops the record of an object that no longer exists. Its history stays.
+func (j Journal[D, O, E]) Gone(key string, now time.Time) error {
+	last, found, err := j.Store.Get(j.Machine.Name, key)
+	if err != nil || !found {
+		return err
+	}
+	return j.Store.Delete(j.Machine.Name, key, &store.Transition{
+		Time: now, Workflow: last.Workflow, Key: key, UID: last.UID, Node: last.Node, Epoch: last.Epoch, Seq: last.Seq + 1,
+		Event: "gone", From: last.State, To: last.State, Reason: "the object no longer exists",
+	})
+}
+
+// Keys lists the machines in the store.
+func (j Journal[D, O, E]) Keys() ([]string, error) {
+	machines, _, err := j.Store.Machines(store.MachineQuery{Workflow: j.Machine.Name})
+	keys := make([]string, len(machines))
+	for i, machine := range machines {
+		keys[i] = machine.Key
+	}
+	return keys, err
+}
+
+func (j Journal[D, O, E]) load(key string) (*entry[D, E], error) {
+	stored, found, err := j.Store.Get(j.Machine.Name, key)
+	if err != nil || !found {
+		return nil, err
+	}
+	record, err := Decode(j.Machine, Object{UID: stored.UID, Checkpoint: string(stored.Record)})
+	if err != nil || record == nil {
+		return nil, err
+	}
+	local := &entry[D, E]{node: stored.Node, record: *record}
+	if len(stored.Result) > 0 {
+		err = json.Unmarshal(stored.Result, &local.result)
+	}
+	return local, err
+}
+
+// transition stores a new record and appends it to the history.
+func (j Journal[D, O, E]) transition(key string, e entry[D, E], wake time.Time) error {
+	r := e.record
+	line := &store.Transition{
+		Time: r.At, Workflow: j.Machine.Name, Key: key, UID: r.UID, Node: e.node, Epoch: r.Epoch, Seq: r.Seq,
+		Event: string(r.Event), From: string(r.From), To: string(r.State), Reason: r.Reason, Result: r.Cause,
+	}
+	if r.Effect != nil {
+		line.Effect = fmt.Sprint(*r.Effect)
+	}
+	return j.put(key, e, wake, line)
+}
+
+func (j Journal[D, O, E]) put(key string, e entry[D, E], wake time.Time, line *store.Transition) error {
+	r := e.record
+	text, err := encode(r)
+	if err != nil {
+		return err
+	}
+	stored := store.Machine{
+		Workflow: j.Machine.Name, Key: key, UID: r.UID, Node: e.node, State: string(r.State), Reason: r.Reason,
+		Epoch: r.Epoch, Seq: r.Seq, Since: r.Since, Wake: wake, Record: json.RawMessage(text),
+	}
+	if e.result != nil {
+		if stored.Result, err = json.Marshal(e.result); err != nil {
+			return err
+		}
+	}
+	return j.Store.Put(stored, line)
+}
