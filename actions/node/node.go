@@ -1,0 +1,129 @@
+// Package node changes Nodes and the pods on them. It holds no policy, and
+// always reads live.
+package node
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/util/retry"
+)
+
+// parallelDeletes bounds the requests in flight for one node's pods.
+const parallelDeletes = 16
+
+// ErrGone means that the Node does not exist, or that its name now belongs to another.
+var ErrGone = errors.New("the Node has been deleted or replaced")
+
+// Marks are the parts of a Node that Mark can change.
+type Marks struct {
+	Taints      []corev1.Taint
+	Annotations map[string]string
+}
+
+// Actions acts on the nodes of one cluster.
+type Actions struct {
+	Core coreclient.CoreV1Interface
+}
+
+// Mark lets edit change the marks of the Node with that UID, and writes them by
+// compare-and-swap, so that whatever others have put there survives. It writes
+// nothing if edit changes nothing, and may call it more than once.
+func (a Actions) Mark(ctx context.Context, name, uid string, edit func(*Marks)) error {
+	backoff := retry.DefaultRetry
+	backoff.Steps = 20
+	return retry.RetryOnConflict(backoff, func() error {
+		node, err := a.Core.Nodes().Get(ctx, name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) || err == nil && string(node.UID) != uid {
+			return ErrGone
+		}
+		if err != nil {
+			return err
+		}
+		marks := Marks{Taints: slices.Clone(node.Spec.Taints), Annotations: map[string]string{}}
+		maps.Copy(marks.Annotations, node.Annotations)
+		edit(&marks)
+		if equality.Semantic.DeepEqual(marks, Marks{node.Spec.Taints, node.Annotations}) {
+			return nil
+		}
+		patch, err := marksPatch(node, marks)
+		if err != nil {
+			return err
+		}
+		_, err = a.Core.Nodes().Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
+		return err
+	})
+}
+
+// marksPatch is a patch, not an update, because an update would drop the
+// fields of a newer Kubernetes that our types do not know.
+func marksPatch(node *corev1.Node, marks Marks) ([]byte, error) {
+	var patch struct {
+		Metadata struct {
+			ResourceVersion string             `json:"resourceVersion"`
+			Annotations     map[string]*string `json:"annotations,omitempty"`
+		} `json:"metadata"`
+		Spec struct {
+			Taints []corev1.Taint `json:"taints"`
+		} `json:"spec"`
+	}
+	patch.Metadata.ResourceVersion, patch.Spec.Taints = node.ResourceVersion, marks.Taints
+	patch.Metadata.Annotations = map[string]*string{}
+	for key := range node.Annotations {
+		if _, kept := marks.Annotations[key]; !kept {
+			patch.Metadata.Annotations[key] = nil
+		}
+	}
+	for key, value := range marks.Annotations {
+		if before, had := node.Annotations[key]; !had || before != value {
+			patch.Metadata.Annotations[key] = &value
+		}
+	}
+	return json.Marshal(patch)
+}
+
+// Pods lists the pods bound to a node, in all namespaces, with one request.
+func (a Actions) Pods(ctx context.Context, name string) ([]corev1.Pod, error) {
+	list, err := a.Core.Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{
+		FieldSelector: fields.OneTermEqualSelector("spec.nodeName", name).String(),
+	})
+	if err != nil {
+		return nil, err
+	}
+	return list.Items, nil
+}
+
+// ForceDelete removes pods without waiting for their kubelet. It deletes by
+// UID, so a replacement that has taken a pod's name is safe. One pod that
+// cannot be deleted does not keep the others.
+func (a Actions) ForceDelete(ctx context.Context, pods []corev1.Pod) error {
+	var group errgroup.Group
+	group.SetLimit(parallelDeletes)
+	for i := range pods {
+		pod := &pods[i]
+		group.Go(func() error {
+			err := a.Core.Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{
+				GracePeriodSeconds: new(int64(0)),
+				PropagationPolicy:  new(metav1.DeletePropagationBackground),
+				Preconditions:      metav1.NewUIDPreconditions(string(pod.UID)),
+			})
+			if err == nil || apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+				return nil
+			}
+			return fmt.Errorf("deleting pod %s/%s: %w", pod.Namespace, pod.Name, err)
+		})
+	}
+	return group.Wait()
+}

@@ -1,0 +1,187 @@
+// Package informers holds the caches that the workflows share. They exist to
+// wake machines and to answer cheap questions; a risky step reads live.
+//
+// Only Nodes, trimmed, and our own kinds are cached. Pods, Secrets and node
+// Leases never are, so memory does not grow with the cluster's workloads.
+package informers
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/client-go/tools/cache"
+)
+
+// crdPoll is how often a kind that is not installed is asked for again.
+const crdPoll = 2 * time.Second
+
+const nodeIndex = "node"
+
+// Object is a pointer to a Kubernetes object.
+type Object interface {
+	comparable
+	metav1.Object
+	runtime.Object
+}
+
+// Options tune a Cache. All are optional.
+type Options[T Object] struct {
+	// Trim drops, in place, what nobody reads. Never write a trimmed object back.
+	Trim func(T)
+	// NodeOf names the node that an object concerns, for OnNode.
+	NodeOf func(T) string
+}
+
+// Cache is a shared informer for one kind, in all namespaces. The objects that
+// it returns are shared too, and must not be changed.
+type Cache[T Object] struct {
+	informer cache.SharedIndexInformer
+	absent   atomic.Bool
+
+	mu      sync.Mutex
+	written map[string]T
+}
+
+// New returns a cache of the resource that client serves. If its CRD is not
+// installed, the cache is empty until it is.
+func New[T Object](client cache.Getter, resource string, example T, log *slog.Logger, options Options[T]) *Cache[T] {
+	c := &Cache[T]{written: map[string]T{}}
+	source := cache.NewListWatchFromClient(client, resource, metav1.NamespaceAll, fields.Everything())
+	patient := &cache.ListWatch{
+		WatchFuncWithContext: source.WatchWithContext,
+		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
+			for {
+				list, err := source.ListWithContext(ctx, o)
+				if !apierrors.IsNotFound(err) {
+					return list, err
+				}
+				if !c.absent.Swap(true) {
+					log.Info("waiting for a CRD to be installed", "resource", resource)
+				}
+				select {
+				case <-ctx.Done():
+					return nil, ctx.Err()
+				case <-time.After(crdPoll):
+				}
+			}
+		},
+	}
+	indexers := cache.Indexers{}
+	if options.NodeOf != nil {
+		indexers[nodeIndex] = func(item any) ([]string, error) { return []string{options.NodeOf(item.(T))}, nil }
+	}
+	c.informer = cache.NewSharedIndexInformer(patient, example, 0, indexers)
+	// This fails only on an informer that has started.
+	_ = c.informer.SetTransform(func(item any) (any, error) {
+		if object, ok := item.(T); ok {
+			object.SetManagedFields(nil)
+			if options.Trim != nil {
+				options.Trim(object)
+			}
+		}
+		return item, nil
+	})
+	return c
+}
+
+// Run fills the cache and keeps it current until ctx ends.
+func (c *Cache[T]) Run(ctx context.Context) {
+	c.OnChange(c.caughtUp)
+	c.informer.RunWithContext(ctx)
+}
+
+// Settled reports that the cache has been filled, or that its kind is not installed.
+func (c *Cache[T]) Settled() bool { return c.informer.HasSynced() || c.absent.Load() }
+
+// OnChange calls handle for every version of every object, in order. before is
+// nil for an object that is new to the cache, and after for one that is gone.
+func (c *Cache[T]) OnChange(handle func(key string, before, after T)) {
+	var none T
+	// This fails only on an informer that has stopped.
+	_, _ = c.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(item any) { handle(Key(item.(T)), none, item.(T)) },
+		UpdateFunc: func(before, after any) { handle(Key(after.(T)), before.(T), after.(T)) },
+		DeleteFunc: func(item any) {
+			if tombstone, ok := item.(cache.DeletedFinalStateUnknown); ok {
+				item = tombstone.Obj
+			}
+			if object, ok := item.(T); ok {
+				handle(Key(object), object, none)
+			}
+		},
+	})
+}
+
+// Key is an object's key in caches, queues and the store: "namespace/name", or "name".
+func Key(object metav1.Object) string { return cache.MetaObjectToName(object).String() }
+
+// Get returns the object with that key, or nil. It is never older than the last one passed to Wrote.
+func (c *Cache[T]) Get(key string) T {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	cached := c.cached(key)
+	if written, ok := c.written[key]; ok && newer(written, cached) {
+		return written
+	}
+	return cached
+}
+
+// Wrote remembers the server's reply to a write until the watch delivers it, so
+// that the writer's next pass neither waits for the cache nor loses a race with itself.
+func (c *Cache[T]) Wrote(object T) {
+	key := Key(object)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if newer(object, c.cached(key)) {
+		c.written[key] = object
+	}
+}
+
+func (c *Cache[T]) caughtUp(key string, _, after T) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if written, ok := c.written[key]; ok && !newer(written, after) {
+		delete(c.written, key)
+	}
+}
+
+func (c *Cache[T]) cached(key string) T {
+	item, _, _ := c.informer.GetStore().GetByKey(key) // The store is a map; it cannot fail.
+	object, _ := item.(T)
+	return object
+}
+
+// newer is false if than is nil: what has left the cache is gone.
+func newer[T Object](object, than T) bool {
+	var none T
+	if than == none {
+		return false
+	}
+	order, err := resourceversion.CompareResourceVersion(object.GetResourceVersion(), than.GetResourceVersion())
+	return err == nil && order > 0
+}
+
+// List returns every object, in no order.
+func (c *Cache[T]) List() []T { return typed[T](c.informer.GetStore().List()) }
+
+// OnNode returns the objects that concern a node. The cache needs Options.NodeOf.
+func (c *Cache[T]) OnNode(name string) []T {
+	items, _ := c.informer.GetIndexer().ByIndex(nodeIndex, name) // Without the index, there are none.
+	return typed[T](items)
+}
+
+func typed[T Object](items []any) []T {
+	objects := make([]T, len(items))
+	for i, item := range items {
+		objects[i] = item.(T)
+	}
+	return objects
+}

@@ -1,0 +1,39 @@
+package informers
+
+import (
+	"log/slog"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
+)
+
+// Nodes returns a cache of Nodes that keeps their labels, taints, conditions,
+// boot ID and system UUID, and the annotations that a workflow reads.
+func Nodes(client cache.Getter, log *slog.Logger) *Cache[*corev1.Node] {
+	return New(client, "nodes", &corev1.Node{}, log, Options[*corev1.Node]{Trim: trimNode})
+}
+
+func trimNode(node *corev1.Node) {
+	var annotations map[string]string
+	for key, value := range node.Annotations {
+		if strings.HasPrefix(key, "node-orchestrator.dev/") || strings.HasPrefix(key, "remediation.medik8s.io/") {
+			if annotations == nil {
+				annotations = map[string]string{}
+			}
+			annotations[key] = value
+		}
+	}
+	node.Annotations, node.OwnerReferences = annotations, nil
+	node.Spec = corev1.NodeSpec{Taints: node.Spec.Taints, Unschedulable: node.Spec.Unschedulable}
+
+	conditions := make([]corev1.NodeCondition, len(node.Status.Conditions))
+	for i, c := range node.Status.Conditions {
+		conditions[i] = corev1.NodeCondition{Type: c.Type, Status: c.Status, LastTransitionTime: c.LastTransitionTime}
+	}
+	info := node.Status.NodeInfo
+	node.Status = corev1.NodeStatus{
+		Conditions: conditions,
+		NodeInfo:   corev1.NodeSystemInfo{BootID: info.BootID, SystemUUID: info.SystemUUID},
+	}
+}

@@ -1,0 +1,107 @@
+// Package kube connects to the API server, and answers the plain questions
+// about Kubernetes objects that several workflows ask.
+package kube
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
+	health "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+)
+
+// Name is our user agent, field manager and event source.
+const Name = "node-orchestrator"
+
+// Clients are the connections to one cluster.
+type Clients struct {
+	Config *rest.Config
+	HTTP   *http.Client
+	// Namespace is that of the kubeconfig's context, or of our pod.
+	Namespace string
+	Scheme    *runtime.Scheme
+
+	Core   coreclient.CoreV1Interface
+	Leases coordinationclient.LeasesGetter
+	// Election has a connection of its own, so that a burst of work cannot delay a renewal.
+	Election coordinationclient.LeasesGetter
+
+	// Fencing, Health and Own serve the three API groups of our CRDs.
+	Fencing, Health, Own rest.Interface
+}
+
+// Connect finds the cluster as kubectl would, or from inside a pod. It sends no request.
+func Connect(kubeconfig string) (*Clients, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = kubeconfig
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil)
+	config, err := loader.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no cluster is configured: pass --kubeconfig, set KUBECONFIG, or run in a pod")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("loading the kubeconfig: %w", err)
+	}
+	// Our own concurrency is bounded, and the server's fairness does the rest.
+	config.QPS, config.UserAgent = -1, Name
+
+	c := &Clients{Config: config, Scheme: runtime.NewScheme()}
+	if c.Namespace, _, err = loader.Namespace(); err != nil {
+		return nil, err
+	}
+	builder := runtime.NewSchemeBuilder(corev1.AddToScheme, fencing.AddToScheme, health.AddToScheme, own.AddToScheme)
+	if err := builder.AddToScheme(c.Scheme); err != nil {
+		return nil, err
+	}
+	if c.HTTP, err = rest.HTTPClientFor(config); err != nil {
+		return nil, err
+	}
+
+	builtIn := rest.CopyConfig(config)
+	builtIn.ContentType = runtime.ContentTypeProtobuf
+	builtIn.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	apart := rest.CopyConfig(builtIn)
+	apart.Proxy = config.Proxy
+	if apart.Proxy == nil {
+		apart.Proxy = http.ProxyFromEnvironment // A config with a proxy function shares no transport.
+	}
+
+	var errs [6]error
+	c.Core, errs[0] = coreclient.NewForConfigAndClient(builtIn, c.HTTP)
+	c.Leases, errs[1] = coordinationclient.NewForConfigAndClient(builtIn, c.HTTP)
+	c.Election, errs[2] = coordinationclient.NewForConfig(apart)
+	c.Fencing, errs[3] = c.group(fencing.GroupVersion)
+	c.Health, errs[4] = c.group(health.GroupVersion)
+	c.Own, errs[5] = c.group(own.GroupVersion)
+	return c, errors.Join(errs[:]...)
+}
+
+func (c *Clients) group(version schema.GroupVersion) (rest.Interface, error) {
+	config := rest.CopyConfig(c.Config)
+	config.APIPath, config.GroupVersion = "/apis", &version
+	config.NegotiatedSerializer = serializer.NewCodecFactory(c.Scheme).WithoutConversion()
+	return rest.RESTClientForConfigAndClient(config, c.HTTP)
+}
+
+// Found turns the result of a read into nil, without an error, if the object does not exist.
+func Found[T any](object *T, err error) (*T, error) {
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return object, nil
+}

@@ -1,0 +1,101 @@
+// Package policy turns the cached DisruptionPolicy and Nodes into the plain
+// values that the disruption rules judge by.
+package policy
+
+import (
+	"strconv"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	"node-orchestrator.dev/orchestrator/fsm/disruption"
+	"node-orchestrator.dev/orchestrator/informers"
+	"node-orchestrator.dev/orchestrator/internal/kube"
+)
+
+// name is the only DisruptionPolicy that counts.
+const name = "default"
+
+// Source reads the policy and the fleet from caches.
+type Source struct {
+	policies *informers.Cache[*own.DisruptionPolicy]
+	nodes    *informers.Cache[*corev1.Node]
+
+	mu sync.Mutex
+	// fleet is counted on demand, and dropped when a node changes in a way that matters.
+	fleet    *disruption.Fleet
+	fleetKey string
+}
+
+// New returns a Source. Call it before the caches run.
+func New(policies *informers.Cache[*own.DisruptionPolicy], nodes *informers.Cache[*corev1.Node]) *Source {
+	s := &Source{policies: policies, nodes: nodes}
+	nodes.OnChange(func(_ string, before, after *corev1.Node) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if before == nil || after == nil || kube.ControlPlane(before) || kube.ControlPlane(after) ||
+			before.Labels[s.fleetKey] != after.Labels[s.fleetKey] {
+			s.fleet = nil
+		}
+	})
+	return s
+}
+
+// Spec is the policy in force, which is empty if there is none.
+func (s *Source) Spec() own.DisruptionPolicySpec {
+	if policy := s.policies.Get(name); policy != nil {
+		return policy.Spec
+	}
+	return own.DisruptionPolicySpec{}
+}
+
+// Domain is the node's failure domain, or empty if it has none.
+func (s *Source) Domain(node *corev1.Node) string { return node.Labels[s.Spec().TopologyKey] }
+
+// Rules returns what the ledger judges a request by.
+func (s *Source) Rules() (disruption.Policy, disruption.Fleet) {
+	spec := s.Spec()
+	policy := disruption.Policy{
+		MaxDisrupted: Limit(spec.MaxDisrupted), MaxDisruptedPerDomain: Limit(spec.MaxDisruptedPerDomain),
+		Fencing: kindPolicy(spec.Fencing), Updates: kindPolicy(spec.Updates),
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.fleet == nil || s.fleetKey != spec.TopologyKey {
+		s.fleet, s.fleetKey = count(s.nodes.List(), spec.TopologyKey), spec.TopologyKey
+	}
+	return policy, *s.fleet
+}
+
+func count(nodes []*corev1.Node, topologyKey string) *disruption.Fleet {
+	fleet := &disruption.Fleet{Nodes: len(nodes), DomainSize: map[string]int{}, ControlPlane: map[string]bool{}}
+	for _, node := range nodes {
+		fleet.DomainSize[node.Labels[topologyKey]]++
+		if kube.ControlPlane(node) {
+			fleet.ControlPlane[node.Name] = kube.Ready(node)
+		}
+	}
+	return fleet
+}
+
+func kindPolicy(spec own.WorkflowPolicy) disruption.KindPolicy {
+	policy := disruption.KindPolicy{MaxConcurrent: Limit(spec.MaxConcurrent), MaxConcurrentPerDomain: Limit(spec.MaxConcurrentPerDomain)}
+	if spec.Pause != nil {
+		policy.Pause = &disruption.Pause{By: spec.Pause.By, Reason: spec.Pause.Reason}
+	}
+	return policy
+}
+
+// Limit converts a count or a percentage. The CRD admits nothing else; were
+// something else stored, it would allow nothing.
+func Limit(value *intstr.IntOrString) *disruption.Limit {
+	if value == nil {
+		return nil
+	}
+	digits, percent := strings.CutSuffix(value.String(), "%")
+	number, _ := strconv.Atoi(digits)
+	return &disruption.Limit{Value: number, Percent: percent}
+}

@@ -1,0 +1,127 @@
+package service
+
+import (
+	"context"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"node-orchestrator.dev/orchestrator/actions/node"
+	"node-orchestrator.dev/orchestrator/fsm"
+	"node-orchestrator.dev/orchestrator/fsm/disruption"
+	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
+	"node-orchestrator.dev/orchestrator/informers"
+	"node-orchestrator.dev/orchestrator/internal/engine"
+	"node-orchestrator.dev/orchestrator/internal/kube"
+	"node-orchestrator.dev/orchestrator/internal/workflow/remediation"
+)
+
+// remediationWorkers only decide and commit; commands run beside them.
+const remediationWorkers = 32
+
+// remediations wires the remediation workflow.
+type remediations struct {
+	*service
+	crs     *informers.Cache[*remediation.CR]
+	cluster *remediation.Cluster
+	loop    *engine.Loop[machine.Data, machine.Facts, machine.Effect]
+
+	mu sync.Mutex
+	// waiting holds the keys of the machines in the state Waiting.
+	waiting map[string]struct{}
+}
+
+func newRemediations(s *service) *remediations {
+	r := &remediations{service: s, waiting: map[string]struct{}{}}
+	r.crs = informers.New(s.clients.Fencing, remediation.Resource, &remediation.CR{}, s.Log,
+		informers.Options[*remediation.CR]{NodeOf: remediation.NodeOf})
+	r.cluster = &remediation.Cluster{Clients: s.clients, Remediations: r.crs, Nodes: s.nodes, Policy: s.policy}
+	s.caches = append(s.caches, r.crs)
+	return r
+}
+
+// watch connects the informers to the engine.
+func (r *remediations) watch() workflow {
+	m := machine.Machine()
+	r.loop = &engine.Loop[machine.Data, machine.Facts, machine.Effect]{
+		Journal: engine.Journal[machine.Data, machine.Facts, machine.Effect]{Machine: m, Store: r.store},
+		Workers: remediationWorkers, Log: r.Log.With("workflow", m.Name),
+		Committed: func(previous, next machine.Record) {
+			r.metrics.Transition(m.Name, previous.State, next.State)
+			r.fencing.Transition(previous, next)
+		},
+	}
+	r.crs.OnChange(func(key string, _, cr *remediation.CR) {
+		r.noteWaiting(key, cr)
+		if cr == nil {
+			r.loop.Deleted(key)
+		} else {
+			r.loop.Changed(key, remediation.ObjectOf(cr))
+		}
+	})
+	r.nodes.OnChange(func(name string, _, _ *corev1.Node) {
+		for _, cr := range r.crs.OnNode(name) {
+			r.loop.Wake(informers.Key(cr))
+		}
+	})
+	return r
+}
+
+func (r *remediations) noteWaiting(key string, cr *remediation.CR) {
+	var record *machine.Record
+	if cr != nil {
+		record = remediation.RecordOf(cr)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if delete(r.waiting, key); record != nil && record.State == machine.Waiting {
+		r.waiting[key] = struct{}{}
+	}
+}
+
+func (r *remediations) reconsider() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for key := range r.waiting {
+		r.loop.Wake(key)
+	}
+}
+
+func (r *remediations) table() (string, *fsm.Table) {
+	return r.loop.Journal.Machine.Name, r.loop.Journal.Machine.Table
+}
+
+func (r *remediations) records() []machine.Record {
+	var records []machine.Record
+	for _, cr := range r.crs.List() {
+		if record := remediation.RecordOf(cr); record != nil {
+			records = append(records, *record)
+		}
+	}
+	return records
+}
+
+func (r *remediations) highestEpoch() uint64 {
+	_, epoch := remediation.ClaimsOf(r.crs.List())
+	return epoch
+}
+
+func (r *remediations) lead(ctx context.Context, t term) error {
+	ports := &remediation.Workflow{
+		Caches: r.cluster, API: r.cluster, Nodes: node.Actions{Core: r.clients.Core}, Devices: r.devices,
+		Ledger: t.ledger, Leader: r.elector, Events: r.events, Clock: kube.Clock{}, Log: r.loop.Log,
+		OwnNode: r.NodeName, LegacyTaint: r.LegacyTaint,
+	}
+	return r.loop.Lead(ctx, t.ledger.Epoch(), ports, func() (keys []string) {
+		for _, cr := range r.crs.List() {
+			keys = append(keys, informers.Key(cr))
+		}
+		// A claim is made before its commit, so its object may be gone without a trace.
+		for _, claim := range t.ledger.Claims() {
+			if claim.Kind == disruption.Fencing {
+				keys = append(keys, claim.Holder)
+			}
+		}
+		return keys
+	})
+}

@@ -1,0 +1,219 @@
+// Package service assembles the running orchestrator: the store, the caches,
+// the election, the ledger, the workflows and the two HTTP ports.
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/record"
+
+	"node-orchestrator.dev/orchestrator/actions/fence"
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	"node-orchestrator.dev/orchestrator/fsm"
+	"node-orchestrator.dev/orchestrator/informers"
+	"node-orchestrator.dev/orchestrator/internal/kube"
+	"node-orchestrator.dev/orchestrator/internal/leader"
+	"node-orchestrator.dev/orchestrator/internal/metrics"
+	"node-orchestrator.dev/orchestrator/internal/policy"
+	"node-orchestrator.dev/orchestrator/store"
+)
+
+// Config is the settings of `orchestrator run`.
+type Config struct {
+	Kubeconfig, Namespace, NodeName string
+	DataDir, AgentDir               string
+	MetricsAddr, AdminAddr          string
+	Workflows                       []string
+	ObserveOnly                     bool
+	LeaseDuration                   time.Duration
+	AgentConcurrency                int
+	AllowAgentScripts, LegacyTaint  bool
+	HistoryEntries                  int
+	HistoryAge                      time.Duration
+	Log                             *slog.Logger
+}
+
+// service is what the workflows share.
+type service struct {
+	Config
+	clients *kube.Clients
+	store   *store.Store
+	metrics *metrics.Metrics
+	fencing *metrics.Fencing
+	devices *fence.Runner
+	elector *leader.Elector
+	events  record.EventRecorder
+
+	nodes    *informers.Cache[*corev1.Node]
+	policies *informers.Cache[*own.DisruptionPolicy]
+	policy   *policy.Source
+	// remediations is there even if that workflow is off: its records are part of the ledger's truth.
+	remediations *remediations
+
+	caches    []cache
+	workflows []workflow
+}
+
+type cache interface {
+	Run(context.Context)
+	Settled() bool
+}
+
+// workflow is one kind of machine, wired to the cluster.
+type workflow interface {
+	// table returns the workflow's name and its machine's table.
+	table() (string, *fsm.Table)
+	// highestEpoch is that of the cached records.
+	highestEpoch() uint64
+	// lead drives the machines for one term, and returns once its effects have stopped.
+	lead(ctx context.Context, t term) error
+	// reconsider wakes the machines that wait for the ledger or the policy.
+	reconsider()
+}
+
+// builders wire the workflows, by name. They may add to the service's caches.
+var builders = map[string]func(*service) workflow{
+	"remediation": func(s *service) workflow { return s.remediations.watch() },
+}
+
+// Workflows lists the workflows that can be run.
+func Workflows() []string { return slices.Sorted(maps.Keys(builders)) }
+
+// Run runs the service until ctx ends, or until a fault that only a restart can mend.
+func Run(ctx context.Context, config Config) error {
+	for _, name := range config.Workflows {
+		if builders[name] == nil {
+			return fmt.Errorf("--workflows: there is no workflow %q; choose from %s", name, strings.Join(Workflows(), ", "))
+		}
+	}
+	clients, err := kube.Connect(config.Kubeconfig)
+	if err != nil {
+		return err
+	}
+	if config.Namespace == "" {
+		config.Namespace = clients.Namespace
+	}
+	s := &service{Config: config, clients: clients, metrics: metrics.New()}
+
+	ctx, halt := context.WithCancelCause(ctx)
+	defer halt(nil)
+	s.store, err = store.Open(config.DataDir, store.Options{
+		MaxHistory: config.HistoryEntries, MaxAge: config.HistoryAge, Log: config.Log, OnCommit: s.metrics.StoreCommit,
+		// Without a disk we cannot keep our promises. Stopping lets the standby take over.
+		OnFault: func(cause error) { halt(diskFault{cause}) },
+	})
+	if err != nil {
+		return err
+	}
+	broadcaster := record.NewBroadcaster()
+	defer broadcaster.Shutdown()
+	if !config.ObserveOnly {
+		broadcaster.StartRecordingToSink(&coreclient.EventSinkImpl{Interface: clients.Core.Events("")})
+	}
+	s.events = broadcaster.NewRecorder(clients.Scheme, corev1.EventSource{Component: kube.Name})
+	s.assemble()
+
+	err = s.run(ctx)
+	if fault := (diskFault{}); errors.As(context.Cause(ctx), &fault) {
+		err = fault
+	}
+	return errors.Join(err, s.store.Close())
+}
+
+type diskFault struct{ cause error }
+
+func (f diskFault) Error() string { return "stopping after a disk fault: " + f.cause.Error() }
+
+func (s *service) assemble() {
+	s.elector = leader.New(leader.Options{
+		Client: s.clients.Election, Namespace: s.Namespace, Identity: s.store.Identity(), NodeName: s.NodeName,
+		LeaseDuration: s.LeaseDuration, Log: s.Log,
+	})
+	s.nodes = informers.Nodes(s.clients.Core.RESTClient(), s.Log)
+	s.policies = informers.New(s.clients.Own, "disruptionpolicies", &own.DisruptionPolicy{}, s.Log, informers.Options[*own.DisruptionPolicy]{})
+	s.policy = policy.New(s.policies, s.nodes)
+	s.caches = []cache{s.nodes, s.policies}
+	s.remediations = newRemediations(s)
+	s.fencing = s.metrics.NewFencing(s.remediations.records)
+	s.devices = fence.NewRunner(fence.Options{
+		AgentDir: s.AgentDir, AllowScripts: s.AllowAgentScripts, Concurrency: s.AgentConcurrency,
+		Hold: s.store.Lock(), Observe: s.fencing.Command,
+	})
+
+	tables := map[string]*fsm.Table{}
+	for _, name := range Workflows() {
+		if slices.Contains(s.Workflows, name) {
+			w := builders[name](s)
+			_, tables[name] = w.table()
+			s.workflows = append(s.workflows, w)
+		}
+	}
+	s.policies.OnChange(func(string, *own.DisruptionPolicy, *own.DisruptionPolicy) { s.reconsider() })
+	s.metrics.WatchStore(s.store, tables)
+	s.metrics.Gauge("leader", "1 on the replica that leads, 0 on a standby.", func() float64 {
+		if s.elector.IsLeader() {
+			return 1
+		}
+		return 0
+	})
+}
+
+func (s *service) run(ctx context.Context) error {
+	ports, err := s.listen()
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	// The caches and the probes outlast the term, whose last commands may take a while.
+	background, stop := context.WithCancel(context.WithoutCancel(ctx))
+	for _, c := range s.caches {
+		group.Go(func() error { c.Run(background); return nil })
+	}
+	for _, p := range ports {
+		group.Go(func() error { return p.serve(background) })
+	}
+	group.Go(func() error {
+		if err := s.store.ServeSnapshots(background); err != nil {
+			s.Log.Warn("`orchestrator db` will not work while this process runs", "error", err)
+		}
+		return nil
+	})
+	group.Go(func() error {
+		defer stop()
+		// A replica that cannot see the cluster must not hold the Lease.
+		if wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) { return s.ready(), nil }) != nil {
+			return nil
+		}
+		s.Log.Info("ready", "identity", s.store.Identity(), "namespace", s.Namespace, "workflows", s.Workflows, "observeOnly", s.ObserveOnly)
+		if s.ObserveOnly {
+			<-ctx.Done() // A standby that never stands for election.
+			return nil
+		}
+		if err := s.elector.Run(ctx, s.lead); !errors.Is(err, context.Canceled) {
+			return err
+		}
+		return nil
+	})
+	return group.Wait()
+}
+
+func (s *service) ready() bool {
+	return !slices.ContainsFunc(s.caches, func(c cache) bool { return !c.Settled() })
+}
+
+func (s *service) reconsider() {
+	for _, w := range s.workflows {
+		w.reconsider()
+	}
+}

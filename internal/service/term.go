@@ -1,0 +1,50 @@
+package service
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"node-orchestrator.dev/orchestrator/actions/ledger"
+	"node-orchestrator.dev/orchestrator/fsm/disruption"
+	"node-orchestrator.dev/orchestrator/internal/workflow/remediation"
+)
+
+const openLedgerTimeout = 30 * time.Second
+
+// term is what a workflow gets for one spell of leadership.
+type term struct {
+	ledger *ledger.Ledger
+}
+
+// lead runs one term. It begins by raising the ledger's epoch, which shuts out an earlier leader that still runs.
+func (s *service) lead(ctx context.Context) error {
+	options := ledger.Options{
+		Backend: ledger.ConfigMap(s.clients.Core.ConfigMaps(s.Namespace)), Owner: s.store.Identity(),
+		Rules: s.policy.Rules, Rebuild: s.rebuildClaims, Leading: s.elector.Leading, OnChange: s.reconsider, Log: s.Log,
+	}
+	for _, w := range s.workflows {
+		options.MinEpoch = max(options.MinEpoch, w.highestEpoch())
+	}
+	opening, cancel := context.WithTimeout(ctx, openLedgerTimeout)
+	defer cancel()
+	claims, err := ledger.Open(opening, options)
+	if err != nil {
+		return fmt.Errorf("opening the ledger: %w", err)
+	}
+	s.Log.Info("term begins", "epoch", claims.Epoch())
+	group, ctx := errgroup.WithContext(ctx)
+	for _, w := range s.workflows {
+		group.Go(func() error { return w.lead(ctx, term{ledger: claims}) })
+	}
+	<-ctx.Done()
+	return group.Wait()
+}
+
+func (s *service) rebuildClaims(ctx context.Context) ([]disruption.Claim, uint64, error) {
+	crs, err := s.remediations.cluster.ListRemediations(ctx)
+	claims, epoch := remediation.ClaimsOf(crs)
+	return claims, epoch, err
+}

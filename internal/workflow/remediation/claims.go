@@ -1,0 +1,98 @@
+package remediation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"node-orchestrator.dev/orchestrator/actions/ledger"
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	"node-orchestrator.dev/orchestrator/fsm/disruption"
+	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
+	"node-orchestrator.dev/orchestrator/informers"
+	"node-orchestrator.dev/orchestrator/internal/engine"
+)
+
+// This file keeps the ledger in step with the records: claim first, release last.
+
+// ClaimsOf rebuilds the ledger's fencing claims from the records on the
+// objects, and returns the highest epoch among them.
+func ClaimsOf(crs []*CR) (claims []disruption.Claim, highestEpoch uint64) {
+	for _, cr := range crs {
+		record := RecordOf(cr)
+		if record == nil {
+			continue
+		}
+		highestEpoch = max(highestEpoch, record.Epoch)
+		if record.Data.Claim {
+			claim := claimOn(cr, record.Data.Target)
+			claim.Since = record.At
+			claims = append(claims, claim)
+		}
+	}
+	return claims, highestEpoch
+}
+
+func claimOn(cr *CR, target machine.Target) disruption.Claim {
+	return disruption.Claim{
+		Node: target.Name, Kind: disruption.Fencing, Holder: informers.Key(cr), UID: string(cr.UID),
+		Domain: target.Domain, ControlPlane: target.ControlPlane,
+	}
+}
+
+func (s *subject) request(target machine.Target) disruption.Request {
+	claim := claimOn(s.cr, target)
+	claim.Since = s.Clock.Now()
+	return disruption.Request{Claim: claim, QuorumApproved: switchedOn(s.cr, own.ApproveQuorumRiskAnnotation)}
+}
+
+// claim makes sure that the ledger holds the node before next is committed.
+func (s *subject) claim(ctx context.Context, previous, next machine.Record) error {
+	switch {
+	case !next.Data.Claim:
+		return nil
+	case next.State != machine.Fencing || next.Seq == previous.Seq:
+		// What is under way goes on, whatever the budgets have become.
+		return ledgerError(s.Ledger.Restore(ctx, s.request(next.Data.Target).Claim))
+	}
+	refusal, err := s.Ledger.Acquire(ctx, s.request(next.Data.Target))
+	if refusal != nil {
+		return fmt.Errorf("%s: %w", refusal.Message, engine.ErrStale) // The next decision sees the refusal.
+	}
+	return ledgerError(err)
+}
+
+// unclaim releases what the record does not ask for: its own claim once the run
+// is over, or one whose commit never followed.
+func (s *subject) unclaim(ctx context.Context, record machine.Record) error {
+	needed := func(claim disruption.Claim) bool {
+		return record.Data.Claim && claim.UID == record.UID && claim.Node == record.Data.Target.Name
+	}
+	if !slices.ContainsFunc(s.Ledger.HeldBy(disruption.Fencing, s.key), func(c disruption.Claim) bool { return !needed(c) }) {
+		return nil
+	}
+	if !s.live {
+		return engine.ErrStale // The cache may lack an earlier leader's last commit.
+	}
+	return s.releaseClaims(ctx, s.key, needed)
+}
+
+func (w *Workflow) releaseClaims(ctx context.Context, key string, keep func(disruption.Claim) bool) error {
+	for _, claim := range w.Ledger.HeldBy(disruption.Fencing, key) {
+		if keep(claim) {
+			continue
+		}
+		if err := w.Ledger.Release(ctx, claim.Node, claim.UID); err != nil {
+			return ledgerError(err)
+		}
+	}
+	return nil
+}
+
+func ledgerError(err error) error {
+	if errors.Is(err, ledger.ErrDeposed) {
+		return fmt.Errorf("%w: %w", err, engine.ErrDeposed)
+	}
+	return err
+}

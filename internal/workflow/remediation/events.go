@@ -1,0 +1,92 @@
+package remediation
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
+)
+
+// The reasons of events. Warnings about bad input and failures use their condition's reason.
+const (
+	eventAddFinalizer    = "AddFinalizer"
+	eventRemoveFinalizer = "RemoveFinalizer"
+	eventAgentExecuted   = "FenceAgentExecuted"
+	eventFinished        = "RemediationFinished"
+	eventStopped         = "RemediationStopped"
+	eventNodeNotFound    = "NodeNotFound"
+	eventWaiting         = "RemediationWaiting"
+	eventAttemptFailed   = "FenceAttemptFailed"
+	eventPowerRestored   = "PowerRestored"
+	eventLeftOff         = "MachineLeftOff"
+
+	eventAddTaint           = "AddRemediationTaint"
+	eventRemoveTaint        = "RemoveRemediationTaint"
+	eventDeleteResources    = "DeleteResources"
+	eventAddOutOfService    = "AddOutOfServiceTaint"
+	eventRemoveOutOfService = "RemoveOutOfServiceTaint"
+	eventNodeCompleted      = "NodeRemediationCompleted"
+)
+
+const eventPrefix = "[remediation] "
+
+func (s *subject) event(eventType, reason, message string) {
+	s.Events.Event(s.cr, eventType, reason, eventPrefix+message)
+}
+
+func (w *Workflow) nodeEvent(target machine.Target, eventType, reason, message string) {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: target.Name, UID: types.UID(target.UID)}}
+	w.Events.Event(node, eventType, reason, eventPrefix+message)
+}
+
+// announce raises the events of a transition that has been committed.
+func (s *subject) announce(previous, next machine.Record, addedFinalizer bool) {
+	const normal, warning = corev1.EventTypeNormal, corev1.EventTypeWarning
+	was, is := previous.Data, next.Data
+	if previous.State == machine.Pending && is.Success == "" && is.Failure == (machine.Obstacle{}) {
+		s.event(normal, reasonStarted, "Remediation started")
+	}
+	if addedFinalizer {
+		s.event(normal, eventAddFinalizer, "Finalizer was added")
+	}
+
+	switch {
+	case next.State == machine.Fencing:
+		s.event(normal, eventAgentExecuted, next.Reason)
+	case next.State == machine.Waiting:
+		s.event(normal, eventWaiting, next.Reason)
+	case is.Obstacle != was.Obstacle && is.Obstacle != machine.Obstacle{}:
+		s.event(warning, is.Obstacle.Reason, is.Obstacle.Message)
+	case next.State == machine.AwaitingRetry && previous.State != next.State:
+		s.event(warning, eventAttemptFailed, next.Reason)
+	}
+
+	if is.Fenced && !was.Fenced && is.Attempts > 0 {
+		s.event(normal, reasonAgentSucceeded, "The node was fenced")
+	}
+	if is.Success != was.Success && is.Attempts > 0 {
+		s.event(normal, eventFinished, is.Success)
+		s.nodeEvent(is.Target, normal, eventNodeCompleted, is.Success)
+	}
+	if is.Failure != was.Failure {
+		switch is.Failure.Reason {
+		case machine.ReasonInterrupted, machine.ReasonDeleted:
+			s.event(normal, eventStopped, is.Failure.Message)
+		case machine.ReasonNodeNotFound:
+			s.event(warning, eventNodeNotFound, is.Failure.Message)
+		default:
+			s.event(warning, is.Failure.Reason, is.Failure.Message)
+		}
+	}
+
+	switch {
+	case is.Power != was.Power && is.Power == machine.Restored && is.SeenOff:
+		s.event(normal, eventPowerRestored, "The machine is on again")
+	case is.Power != was.Power && (is.Power == machine.Forgiven || is.Power == machine.Unverified):
+		s.Log.Warn(leftOff(is), "key", s.key)
+		s.event(warning, eventLeftOff, leftOff(is))
+	case is.Indebted() && is.Stuck != "" && was.Stuck == "":
+		s.event(warning, reasonStuck, is.Stuck)
+	}
+}

@@ -1,0 +1,128 @@
+package remediation
+
+import (
+	"context"
+	"errors"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"node-orchestrator.dev/orchestrator/actions/fence"
+	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
+	"node-orchestrator.dev/orchestrator/internal/kube"
+)
+
+// reasonOwnNode is the obstacle of a remediation of the node that we run on.
+const reasonOwnNode = "OwnNode"
+
+func (s *subject) Facts(ctx context.Context, record machine.Record) (machine.Facts, error) {
+	facts := machine.Facts{
+		Deleting:    s.cr.DeletionTimestamp != nil,
+		Interrupted: metav1.HasAnnotation(s.cr.ObjectMeta, fencing.TimedOutAnnotation),
+		Forgiven:    switchedOn(s.cr, own.ForgivePowerOnAnnotation),
+		Node:        machine.Target{Name: record.Data.Target.Name},
+	}
+	if record.State == machine.Succeeded || record.State == machine.Failed || record.State == machine.Removed {
+		return facts, nil
+	}
+	if facts.Node.Name == "" {
+		facts.Node.Name = NodeOf(s.cr)
+	}
+	node, err := s.node(ctx, facts.Node.Name, record.Data.Target.UID)
+	if err != nil {
+		return facts, err
+	}
+	if node != nil {
+		facts.NodeReady = kube.Ready(node)
+		facts.Node = machine.Target{
+			Name: node.Name, UID: string(node.UID), BootID: node.Status.NodeInfo.BootID,
+			Domain: s.Caches.Domain(node), ControlPlane: kube.ControlPlane(node),
+		}
+	}
+	if record.State == machine.Pending {
+		facts.Earlier = earlier(s.cr, facts.NodeReady)
+	}
+	stopping := facts.Deleting || facts.Interrupted || facts.Earlier != machine.Earlier{}
+	if node == nil || !machine.WantsPlan(record) || stopping && !facts.Earlier.PowerOwed {
+		return facts, nil
+	}
+	return facts, s.prepare(ctx, record, &facts)
+}
+
+// node returns the Node, or nil. That it is missing or replaced ends a run and
+// forgives its debt, so the cache's word is not enough for that.
+func (s *subject) node(ctx context.Context, name, uid string) (*corev1.Node, error) {
+	if node := s.Caches.Node(name); node != nil && (uid == "" || string(node.UID) == uid) {
+		return node, nil
+	}
+	if len(content.IsPathSegmentName(name)) > 0 {
+		return nil, nil // No Node can have such a name, and it cannot be asked for.
+	}
+	return s.API.GetNode(ctx, name)
+}
+
+// prepare finds out what the next attempt would be, and what stands in its way.
+func (s *subject) prepare(ctx context.Context, record machine.Record, facts *machine.Facts) error {
+	target := facts.Node
+	if record.Data.Attempts > 0 {
+		target = record.Data.Target
+	}
+	if refusal := s.Ledger.Check(s.request(target)); refusal != nil {
+		facts.Block = machine.Obstacle{Reason: refusal.Reason, Message: refusal.Message}
+		if record.State == machine.Waiting {
+			return nil // Its input was sound, and waiting should cost no requests.
+		}
+	}
+
+	var err error
+	if record.Data.Attempts > 0 {
+		_, err = s.device(ctx, s.cr, target.Name, record.Data.Plan)
+	} else {
+		facts.Plan, err = s.plan(ctx, s.cr, target)
+	}
+	var problem *fence.Problem
+	switch {
+	case errors.As(err, &problem):
+		facts.Problem = machine.Obstacle{Reason: problem.Reason, Message: problem.Message}
+	case errors.Is(err, fence.ErrLoading):
+		facts.Block = machine.Obstacle{Reason: "AgentStarting", Message: "waiting for the fence agent to describe its options"}
+	case err != nil:
+		return err
+	case target.Name == s.OwnNode && facts.Block == machine.Obstacle{}:
+		// Cutting our own power would leave nobody to restore it.
+		facts.Block = machine.Obstacle{Reason: reasonOwnNode, Message: "the leader runs on this node; waiting for a standby on another node to take over"}
+		s.Leader.HandOver()
+	}
+	return nil
+}
+
+// earlier reads the outcome off the status of an object that has no record.
+func earlier(cr *CR, nodeReady bool) machine.Earlier {
+	conditions := cr.Status.Conditions
+	power := meta.FindStatusCondition(conditions, fencing.ConditionPowerRestored)
+	found := machine.Earlier{PowerOwed: power != nil && (power.Reason == reasonOwed || power.Reason == reasonStuck)}
+	found.OutOfService = cr.Spec.RemediationStrategy == fencing.OutOfServiceTaint
+	switch outcome := meta.FindStatusCondition(conditions, fencing.ConditionSucceeded); {
+	case outcome != nil && outcome.Status == metav1.ConditionFalse:
+		found.Failure = machine.Obstacle{Reason: outcome.Reason, Message: outcome.Message}
+	case outcome != nil && outcome.Status == metav1.ConditionTrue,
+		nodeReady && meta.IsStatusConditionTrue(conditions, fencing.ConditionActionSucceeded):
+		found.Succeeded = true
+	default:
+		// Unfinished. Whatever was seen then is no evidence now, so the run starts over.
+		return machine.Earlier{}
+	}
+	return found
+}
+
+// switchedOn reads an operator's annotation, whose value may say why. Only an explicit "false" or the like does not count.
+func switchedOn(cr *CR, annotation string) bool {
+	value, present := cr.Annotations[annotation]
+	on, err := strconv.ParseBool(value)
+	return present && (on || err != nil && value != "no")
+}

@@ -1,0 +1,151 @@
+package remediation
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"node-orchestrator.dev/orchestrator/actions/fence"
+	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
+	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
+)
+
+// This file turns a spec and its Secrets into a plan and a device. Bad input
+// comes back as a *fence.Problem.
+
+// The CRD's defaults, for objects whose schema lacks them.
+const (
+	defaultAttempts = 5
+	defaultInterval = 5 * time.Second
+	defaultTimeout  = time.Minute
+)
+
+const (
+	reasonInvalidSpec   = "InvalidSpec"
+	reasonSecretMissing = "SecretNotFound"
+	reasonSecretDenied  = "SecretForbidden"
+	reasonUnsupported   = "OutOfServiceTaintUnsupported"
+	reasonDeviceChanged = "DeviceChanged"
+)
+
+func problem(reason, message string) error { return &fence.Problem{Reason: reason, Message: message} }
+
+func (w *Workflow) plan(ctx context.Context, cr *CR, target machine.Target) (machine.Plan, error) {
+	plan, err := planOf(cr.Spec, target.Name)
+	if err != nil {
+		return plan, err
+	}
+	if plan.OutOfService {
+		supported, err := w.API.SupportsOutOfService(ctx)
+		if err != nil {
+			return plan, err
+		}
+		if !supported {
+			return plan, problem(reasonUnsupported, "the OutOfServiceTaint strategy needs Kubernetes 1.26 or later; use ResourceDeletion")
+		}
+	}
+	device, err := w.device(ctx, cr, target.Name, plan)
+	if err != nil {
+		return plan, err
+	}
+	plan.Address, plan.Device, plan.Pinned = device.Address, device.Fingerprint, device.Pinned
+	plan.Command, plan.Readable = machine.PowerOff, device.CanStatus
+	if device.Action == fence.Reboot {
+		plan.Restore = device.CanStatus && device.CanOn
+		// If off cost the cluster its quorum, the commit that authorises on could never be made.
+		if device.Protocol == fence.Cycle || target.ControlPlane && device.CanReboot {
+			plan.Command = machine.Reboot
+		}
+	}
+	return plan, nil
+}
+
+// planOf reads the part of a plan that the spec alone decides.
+func planOf(spec fencing.FenceAgentsRemediationSpec, node string) (machine.Plan, error) {
+	plan := machine.Plan{
+		Agent: spec.Agent, NodeSecret: spec.NodeSecretNames[node], MaxAttempts: spec.RetryCount,
+		OutOfService: spec.RemediationStrategy == fencing.OutOfServiceTaint,
+	}
+	if spec.SharedSecretName != nil {
+		plan.SharedSecret = *spec.SharedSecretName
+	} else {
+		// FAR's admission fills this name in if such a Secret exists.
+		plan.SharedSecret = fencing.DefaultSharedSecretName
+	}
+	switch {
+	case spec.RetryCount < 0:
+		return plan, problem(reasonInvalidSpec, fmt.Sprintf("retrycount is %d; it counts all attempts, so it must be at least 1", spec.RetryCount))
+	case spec.RetryCount == 0:
+		plan.MaxAttempts = defaultAttempts
+	}
+	var err error
+	if plan.Interval, err = duration("retryinterval", spec.RetryInterval, defaultInterval); err != nil {
+		return plan, err
+	}
+	if plan.Timeout, err = duration("timeout", spec.Timeout, defaultTimeout); err == nil && plan.Timeout == 0 {
+		err = problem(reasonInvalidSpec, "timeout is zero, which would kill every command at its start")
+	}
+	return plan, err
+}
+
+func duration(field, text string, unset time.Duration) (time.Duration, error) {
+	const longest = 30 * 24 * time.Hour
+	if text == "" {
+		return unset, nil
+	}
+	value, err := time.ParseDuration(text)
+	if err != nil || value < 0 || value > longest {
+		return 0, problem(reasonInvalidSpec, fmt.Sprintf("%s is %.40q; it must be a duration such as 30s, of at most 720h", field, text))
+	}
+	return value, nil
+}
+
+// device resolves the plan's device anew, since credentials are never stored
+// and may have been corrected. It must still be the device that was frozen.
+func (w *Workflow) device(ctx context.Context, cr *CR, node string, plan machine.Plan) (fence.Device, error) {
+	source := fence.Source{
+		Agent: plan.Agent, Node: node, Shared: cr.Spec.SharedParameters, PerNode: cr.Spec.NodeParameters,
+		HasNodeSecrets: len(cr.Spec.NodeSecretNames) > 0, Pinned: plan.Pinned,
+	}
+	var err error
+	if source.SharedSecret, err = w.secret(ctx, cr, plan.SharedSecret); err != nil {
+		return fence.Device{}, err
+	}
+	if source.NodeSecret, err = w.secret(ctx, cr, plan.NodeSecret); err != nil {
+		return fence.Device{}, err
+	}
+	device, err := w.Devices.Resolve(ctx, source)
+	if err == nil && plan.Device != "" && device.Fingerprint != plan.Device {
+		err = problem(reasonDeviceChanged, "the parameters now name another device than the one that this remediation began with; "+
+			"put them back, or delete the remediation and create it anew")
+	}
+	return device, err
+}
+
+func (w *Workflow) secret(ctx context.Context, cr *CR, name string) (map[string][]byte, error) {
+	if name == "" {
+		return nil, nil
+	}
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return nil, problem(reasonInvalidSpec, fmt.Sprintf("%.80q is not a valid name for a Secret", name))
+	}
+	secret, err := w.API.GetSecret(ctx, cr.Namespace, name)
+	// FAR 0.6 wrote its default name into every object, whether or not it was used.
+	optional := name == fencing.DefaultSharedSecretName
+	switch {
+	case apierrors.IsForbidden(err) && optional && cr.Spec.SharedSecretName == nil:
+		return nil, nil
+	case apierrors.IsForbidden(err):
+		return nil, problem(reasonSecretDenied, fmt.Sprintf("the orchestrator is not allowed to read Secret %s/%s", cr.Namespace, name))
+	case err != nil:
+		return nil, err
+	case secret != nil:
+		return secret.Data, nil
+	case optional:
+		return nil, nil
+	}
+	return nil, problem(reasonSecretMissing, fmt.Sprintf("Secret %s/%s does not exist; the remediation goes on as soon as it does", cr.Namespace, name))
+}

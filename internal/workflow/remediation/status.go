@@ -1,0 +1,100 @@
+package remediation
+
+import (
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
+)
+
+// FAR's reasons for the stages of a run that goes well.
+const (
+	reasonStarted        = "RemediationStarted"
+	reasonAgentSucceeded = "FenceAgentSucceeded"
+	reasonFinished       = "RemediationFinishedSuccessfully"
+)
+
+// verdict is a condition without its type.
+type verdict struct {
+	status          metav1.ConditionStatus
+	reason, message string
+}
+
+func (v verdict) as(conditionType string) metav1.Condition {
+	return metav1.Condition{Type: conditionType, Status: v.status, Reason: v.reason, Message: v.message}
+}
+
+// conditionsOf shows a record. The status is a function of the record alone,
+// and is never read back to decide anything while there is a record.
+func conditionsOf(record machine.Record) []metav1.Condition {
+	if record.State == machine.Pending {
+		return nil
+	}
+	d := record.Data
+	processing := verdict{metav1.ConditionTrue, reasonStarted, "the remediation is under way"}
+	action := verdict{metav1.ConditionUnknown, reasonStarted, processing.message}
+	outcome := action
+	switch {
+	case d.Success != "":
+		processing = verdict{metav1.ConditionFalse, reasonFinished, d.Success}
+		outcome = verdict{metav1.ConditionTrue, reasonFinished, d.Success}
+	case d.Failure != machine.Obstacle{} && d.Announced:
+		outcome = verdict{metav1.ConditionFalse, d.Failure.Reason, d.Failure.Message}
+		processing, action = outcome, outcome
+	case d.Failure != machine.Obstacle{}:
+		outcome.message = d.Failure.Message + "; restoring power first"
+	case d.Obstacle != machine.Obstacle{}:
+		outcome = verdict{metav1.ConditionUnknown, d.Obstacle.Reason, d.Obstacle.Message}
+		processing.message = d.Obstacle.Message
+		if record.State == machine.Invalid {
+			processing = verdict{metav1.ConditionFalse, d.Obstacle.Reason, d.Obstacle.Message}
+		}
+	case record.State == machine.AwaitingRetry, record.State == machine.AwaitingBoot, record.State == machine.WatchingLease,
+		record.State == machine.Quiescing, d.Setbacks > 0:
+		// Steps that pass in a moment are not worth a write; these last.
+		outcome.message = record.Reason
+	}
+	if d.Fenced && outcome.status != metav1.ConditionFalse {
+		action = verdict{metav1.ConditionTrue, reasonAgentSucceeded, "the node was fenced"}
+	}
+	conditions := []metav1.Condition{
+		processing.as(fencing.ConditionProcessing), action.as(fencing.ConditionActionSucceeded), outcome.as(fencing.ConditionSucceeded),
+	}
+	if power, known := powerOf(record); known {
+		conditions = append(conditions, power.as(fencing.ConditionPowerRestored))
+	}
+	return conditions
+}
+
+func powerOf(record machine.Record) (v verdict, known bool) {
+	d := record.Data
+	switch {
+	case d.Power == machine.Restored, record.State == machine.WatchingPower:
+		return verdict{metav1.ConditionTrue, "PoweredOn", "the device reports on"}, true
+	case d.Power == machine.Forgiven:
+		return verdict{metav1.ConditionFalse, reasonForgiven, leftOff(d)}, true
+	case d.Power == machine.Unverified:
+		return verdict{metav1.ConditionUnknown, reasonUnverified, leftOff(d)}, true
+	case d.Indebted() && d.Stuck != "":
+		return verdict{metav1.ConditionFalse, reasonStuck,
+			fmt.Sprintf("%s. Still trying; to give up, set the annotation %s", d.Stuck, own.ForgivePowerOnAnnotation)}, true
+	case d.Indebted() && (d.Fenced || d.Failure != machine.Obstacle{}):
+		return verdict{metav1.ConditionFalse, reasonOwed, "the machine is yet to be seen on"}, true
+	}
+	return verdict{}, false
+}
+
+// The reasons of PowerRestored while it is not true.
+const (
+	reasonOwed       = "PowerOnPending"
+	reasonStuck      = "PowerOnStuck"
+	reasonForgiven   = "PowerOnForgiven"
+	reasonUnverified = "PowerStateUnknown"
+)
+
+func leftOff(d machine.Data) string {
+	return fmt.Sprintf("machine %s may be left off: %s", d.Target.Name, d.Stuck)
+}

@@ -1,0 +1,113 @@
+package remediation
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"node-orchestrator.dev/orchestrator/actions/node"
+	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	"node-orchestrator.dev/orchestrator/fsm"
+)
+
+var (
+	noSchedule   = corev1.Taint{Key: fencing.TaintKey, Effect: corev1.TaintEffectNoSchedule}
+	noExecute    = corev1.Taint{Key: fencing.LegacyTaintKey, Effect: corev1.TaintEffectNoExecute}
+	outOfService = corev1.Taint{Key: corev1.TaintNodeOutOfService, Value: "nodeshutdown", Effect: corev1.TaintEffectNoExecute}
+)
+
+func (j job) add(marks *node.Marks, taint corev1.Taint) (added bool) {
+	if slices.ContainsFunc(marks.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&taint) }) {
+		return false
+	}
+	taint.TimeAdded = new(metav1.NewTime(j.Clock.Now()))
+	marks.Taints = append(marks.Taints, taint)
+	return true
+}
+
+func drop(marks *node.Marks, taints ...corev1.Taint) (dropped bool) {
+	before := len(marks.Taints)
+	marks.Taints = slices.DeleteFunc(marks.Taints, func(t corev1.Taint) bool {
+		return slices.ContainsFunc(taints, func(unwanted corev1.Taint) bool { return t.MatchTaint(&unwanted) })
+	})
+	return len(marks.Taints) < before
+}
+
+// taint keeps new pods off the target, and fails if that is no longer the same Node.
+func (j job) taint(ctx context.Context) error {
+	taint, added := noSchedule, false
+	if j.LegacyTaint {
+		taint = noExecute
+	}
+	err := j.Nodes.Mark(ctx, j.target.Name, j.target.UID, func(marks *node.Marks) { added = j.add(marks, taint) })
+	if err == nil && added {
+		j.nodeEvent(j.target, corev1.EventTypeNormal, eventAddTaint, "Remediation taint was added")
+	}
+	return err
+}
+
+// markOutOfService adds the taint together with a note that it is ours. One that a person placed stays theirs.
+func (j job) markOutOfService(ctx context.Context) error {
+	added := false
+	err := j.Nodes.Mark(ctx, j.target.Name, j.target.UID, func(marks *node.Marks) {
+		if added = j.add(marks, outOfService); added {
+			marks.Annotations[own.OutOfServiceAnnotation] = j.key
+		}
+	})
+	if err == nil && added {
+		j.nodeEvent(j.target, corev1.EventTypeNormal, eventAddOutOfService, "The out-of-service taint was added")
+	}
+	return err
+}
+
+// untaint removes our taints, unless another remediation of the node still needs them.
+func (j job) untaint(ctx context.Context) fsm.Result {
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
+	if j.target.UID == "" {
+		return fsm.Result{Outcome: fsm.OK, Detail: "there was no such node"}
+	}
+	var inUse, outOfServiceInUse, lifted, backInService bool
+	err := j.Nodes.Mark(ctx, j.target.Name, j.target.UID, func(marks *node.Marks) {
+		inUse, outOfServiceInUse = j.othersNeed()
+		_, ours := marks.Annotations[own.OutOfServiceAnnotation]
+		if backInService = false; (ours || j.record.Data.Adopted && j.plan.OutOfService) && !outOfServiceInUse {
+			backInService = drop(marks, outOfService)
+			delete(marks.Annotations, own.OutOfServiceAnnotation)
+		}
+		lifted = !inUse && drop(marks, noSchedule, noExecute)
+	})
+	switch {
+	case errors.Is(err, node.ErrGone):
+		return fsm.Result{Outcome: fsm.OK, Detail: "the Node is gone"}
+	case err != nil:
+		return ended(fsm.Failed, err)
+	}
+	if backInService {
+		j.nodeEvent(j.target, corev1.EventTypeNormal, eventRemoveOutOfService, "The out-of-service taint was removed")
+	}
+	if lifted {
+		j.nodeEvent(j.target, corev1.EventTypeNormal, eventRemoveTaint, "Remediation taint was removed")
+	}
+	return fsm.Result{Outcome: fsm.OK}
+}
+
+// othersNeed looks at the node's other remediations, as an escalation leaves
+// them. Each of those that counts here has its own clean-up still to come.
+func (j job) othersNeed() (taint, outOfServiceTaint bool) {
+	for _, cr := range j.Caches.RemediationsOn(j.target.Name) {
+		record := RecordOf(cr)
+		if record == nil || record.UID == j.record.UID || record.Data.Target.UID != j.target.UID || cr.DeletionTimestamp != nil {
+			continue
+		}
+		if record.Data.Attempts > 0 || record.Data.Adopted {
+			taint = true
+			outOfServiceTaint = outOfServiceTaint || record.Data.Plan.OutOfService && record.Data.Fenced
+		}
+	}
+	return taint, outOfServiceTaint
+}
