@@ -1,0 +1,23 @@
+package main
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestStoryEndsWellAndIsToldInOrder(t *testing.T) {
+	var out strings.Builder
+	if err := run(t.Context(), &out, true); err != nil {
+		t.Fatalf("%v\n%s", err, &out)
+	}
+	rest := out.String()
+	for _, want := range []string{
+		"export KUBECONFIG=", "rack-b-2 hangs", "rack-b-2: Fencing", "rack-b-2: the power is off",
+		"rack-b-2: Releasing", "rack-b-2: the power is on", "rack-b-2: Succeeded", "ended well",
+	} {
+		var found bool
+		if _, rest, found = strings.Cut(rest, want); !found {
+			t.Fatalf("%q is missing or out of order in:\n%s", want, &out)
+		}
+	}
+}
