@@ -19,9 +19,11 @@ import (
 	"k8s.io/client-go/tools/record"
 
 	"node-orchestrator.dev/orchestrator/actions/fence"
+	health "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/fsm"
 	"node-orchestrator.dev/orchestrator/informers"
+	"node-orchestrator.dev/orchestrator/internal/devicecheck"
 	"node-orchestrator.dev/orchestrator/internal/kube"
 	"node-orchestrator.dev/orchestrator/internal/leader"
 	"node-orchestrator.dev/orchestrator/internal/metrics"
@@ -60,6 +62,9 @@ type service struct {
 	policy   *policy.Source
 	// remediations is there even if that workflow is off: its records are part of the ledger's truth.
 	remediations *remediations
+
+	healthChecks *informers.Cache[*health.NodeHealthCheck]
+	checker      *devicecheck.Checker
 
 	caches    []cache
 	workflows []workflow
@@ -150,6 +155,7 @@ func (s *service) assemble() {
 		AgentDir: s.AgentDir, AllowScripts: s.AllowAgentScripts, Concurrency: s.AgentConcurrency,
 		Hold: s.store.Lock(), Observe: s.fencing.Command,
 	})
+	s.assembleChecker()
 
 	tables := map[string]*fsm.Table{}
 	for _, name := range Workflows() {

@@ -5,12 +5,10 @@ import (
 	"fmt"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/util/validation"
-
 	"node-orchestrator.dev/orchestrator/actions/fence"
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
+	"node-orchestrator.dev/orchestrator/internal/devicesource"
 )
 
 // This file turns a spec and its Secrets into a plan and a device. Bad input
@@ -24,9 +22,7 @@ const (
 )
 
 const (
-	reasonInvalidSpec   = "InvalidSpec"
-	reasonSecretMissing = "SecretNotFound"
-	reasonSecretDenied  = "SecretForbidden"
+	reasonInvalidSpec   = devicesource.ReasonInvalidSpec
 	reasonUnsupported   = "OutOfServiceTaintUnsupported"
 	reasonDeviceChanged = "DeviceChanged"
 )
@@ -67,13 +63,7 @@ func (w *Workflow) plan(ctx context.Context, cr *CR, target machine.Target) (mac
 func planOf(spec fencing.FenceAgentsRemediationSpec, node string) (machine.Plan, error) {
 	plan := machine.Plan{
 		Agent: spec.Agent, NodeSecret: spec.NodeSecretNames[node], MaxAttempts: spec.RetryCount,
-		OutOfService: spec.RemediationStrategy == fencing.OutOfServiceTaint,
-	}
-	if spec.SharedSecretName != nil {
-		plan.SharedSecret = *spec.SharedSecretName
-	} else {
-		// FAR's admission fills this name in if such a Secret exists.
-		plan.SharedSecret = fencing.DefaultSharedSecretName
+		OutOfService: spec.RemediationStrategy == fencing.OutOfServiceTaint, SharedSecret: devicesource.SharedSecretName(&spec),
 	}
 	switch {
 	case spec.RetryCount < 0:
@@ -106,15 +96,11 @@ func duration(field, text string, unset time.Duration) (time.Duration, error) {
 // device resolves the plan's device anew, since credentials are never stored
 // and may have been corrected. It must still be the device that was frozen.
 func (w *Workflow) device(ctx context.Context, cr *CR, node string, plan machine.Plan) (fence.Device, error) {
-	source := fence.Source{
-		Agent: plan.Agent, Node: node, Shared: cr.Spec.SharedParameters, PerNode: cr.Spec.NodeParameters,
-		HasNodeSecrets: len(cr.Spec.NodeSecretNames) > 0, Pinned: plan.Pinned,
-	}
-	var err error
-	if source.SharedSecret, err = w.secret(ctx, cr, plan.SharedSecret); err != nil {
-		return fence.Device{}, err
-	}
-	if source.NodeSecret, err = w.secret(ctx, cr, plan.NodeSecret); err != nil {
+	source, err := devicesource.Load(ctx, w.API, devicesource.Request{
+		Namespace: cr.Namespace, Node: node, Spec: &cr.Spec,
+		Agent: plan.Agent, SharedSecret: plan.SharedSecret, NodeSecret: plan.NodeSecret, Pinned: plan.Pinned,
+	})
+	if err != nil {
 		return fence.Device{}, err
 	}
 	device, err := w.Devices.Resolve(ctx, source)
@@ -123,29 +109,4 @@ func (w *Workflow) device(ctx context.Context, cr *CR, node string, plan machine
 			"put them back, or delete the remediation and create it anew")
 	}
 	return device, err
-}
-
-func (w *Workflow) secret(ctx context.Context, cr *CR, name string) (map[string][]byte, error) {
-	if name == "" {
-		return nil, nil
-	}
-	if len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return nil, problem(reasonInvalidSpec, fmt.Sprintf("%.80q is not a valid name for a Secret", name))
-	}
-	secret, err := w.API.GetSecret(ctx, cr.Namespace, name)
-	// FAR 0.6 wrote its default name into every object, whether or not it was used.
-	optional := name == fencing.DefaultSharedSecretName
-	switch {
-	case apierrors.IsForbidden(err) && optional && cr.Spec.SharedSecretName == nil:
-		return nil, nil
-	case apierrors.IsForbidden(err):
-		return nil, problem(reasonSecretDenied, fmt.Sprintf("the orchestrator is not allowed to read Secret %s/%s", cr.Namespace, name))
-	case err != nil:
-		return nil, err
-	case secret != nil:
-		return secret.Data, nil
-	case optional:
-		return nil, nil
-	}
-	return nil, problem(reasonSecretMissing, fmt.Sprintf("Secret %s/%s does not exist; the remediation goes on as soon as it does", cr.Namespace, name))
 }
