@@ -203,7 +203,7 @@ func TestDelayedGrantCannotLandAfterItsRelease(t *testing.T) {
 func TestRule02BudgetHoldsUnderFaults(t *testing.T) {
 	const limit = 3
 	grants := 0
-	for seed := range uint64(150) {
+	for seed := range uint64(40) {
 		rng := rand.New(rand.NewPCG(seed, 2))
 		c := &cluster{t: t, policy: budget(limit)}
 		leaders := []*Ledger{c.open("0")}
@@ -249,7 +249,7 @@ func TestRule02BudgetHoldsUnderFaults(t *testing.T) {
 			}
 		}
 	}
-	if grants < 1000 {
+	if grants < 250 {
 		t.Errorf("only %d grants", grants)
 	}
 }

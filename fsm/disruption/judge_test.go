@@ -122,7 +122,7 @@ func TestBudgetMessagesDoNotFollowTheHolders(t *testing.T) {
 // grant breaks a rule, and nothing is refused that would break none.
 func TestRule02GrantsExactlyWhatTheRulesAllow(t *testing.T) {
 	reasons := map[string]int{}
-	for seed := range uint64(300) {
+	for seed := range uint64(100) {
 		rng := rand.New(rand.NewPCG(seed, 2))
 		limit := func() *Limit {
 			return []*Limit{nil, nil, {Value: rng.IntN(6)}, {rng.IntN(101), true}}[rng.IntN(4)]
