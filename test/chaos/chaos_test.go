@@ -19,14 +19,14 @@ import (
 
 var (
 	remediationCount = flag.Int("remediations", 3*len(deck), "number of remediations")
-	faultCount       = flag.Int("faults", len(deck), "number of faults; the default is one of each kind")
+	faultCount       = flag.Int("faults", len(deck), "number of faults; the default deals every kind")
 	seedFlag         = flag.Uint64("seed", 1, "seed of the faults' kinds, targets and lengths; 0 picks one")
 )
 
 const (
 	leaseDuration = 3 * time.Second
 	agentTimeout  = 2 * time.Second
-	maxMachines   = 40
+	maxMachines   = 24
 )
 
 type world struct {
@@ -95,7 +95,7 @@ func newWorld(t *testing.T, rng *rand.Rand) *world {
 	w.cluster = sandbox.ForTest(t, sandbox.Options{CRDs: []string{"deploy/crds"}, APIServerArgs: auditArgs})
 	w.remediations = w.cluster.Remediations(metav1.NamespaceDefault)
 
-	for i := range min(maxMachines, (*remediationCount+1)/2) {
+	for i := range min(maxMachines, *remediationCount) {
 		// A quarter of the machines still have a fresh Lease when they are fenced.
 		h := &host{freshLease: i%4 == 0}
 		opts := sandbox.MachineOptions{Name: fmt.Sprint("node-", i), Rack: fmt.Sprint("rack-", i%5), Heartbeat: 10 * time.Second}

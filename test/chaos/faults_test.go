@@ -41,6 +41,7 @@ const pastLease = leaseDuration + 500*time.Millisecond
 // The deck is shuffled and dealt in full, again and again, so even a short run has every kind.
 var deck = []fault{
 	{"kill-restart", 0, 200 * time.Millisecond, kill, start},
+	{"kill-restart", 0, 200 * time.Millisecond, kill, start}, // twice, as the commonest in the field
 	{"kill-failover", pastLease, pastLease + 500*time.Millisecond, kill, start},
 	// The longest freeze lets the standby wait out our command and finish, before we wake and act on old news.
 	{"sigstop", pastLease, pastLease + agentTimeout + 2*time.Second, step((*sandbox.Replica).Pause), step((*sandbox.Replica).Resume)},
@@ -72,6 +73,9 @@ func (w *world) injectFaults(ctx context.Context, t *testing.T, rng *rand.Rand, 
 		delay, length := between(rng, 0, 150*time.Millisecond), between(rng, f.shortest, f.longest)
 		onLeader := i < len(deck) || rng.IntN(8) > 0
 
+		if err := w.catchUp(ctx, released); err != nil {
+			return sum, err
+		}
 		select {
 		case <-w.powerChanged: // old news
 		default:
@@ -117,6 +121,18 @@ func (w *world) injectFaults(ctx context.Context, t *testing.T, rng *rand.Rand, 
 		}
 	}
 	return sum, nil
+}
+
+// catchUp holds the next fault back while the replicas are far behind. Otherwise
+// the faults would all strike the same few remediations, and the rest run in peace.
+func (w *world) catchUp(ctx context.Context, released int) error {
+	limit := int64(3 * *remediationCount / *faultCount)
+	return sandbox.Wait(ctx, func(context.Context) error {
+		if behind := int64(released) - w.finished.Load(); behind > limit {
+			return fmt.Errorf("%d remediations are unfinished", behind)
+		}
+		return nil
+	})
 }
 
 // leader returns the index of the replica that holds the Lease, and how often the Lease has changed hands.
