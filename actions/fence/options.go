@@ -24,7 +24,7 @@ var (
 		`|^(ssl|snmp_|inet[46]_|verbose|retr)|(timeout|_sleep|_path|_script|_options)$`)
 	// unsafeOption matches what runs a program, or writes a file, of the user's choice.
 	unsafeOption = regexp.MustCompile(`(?i)(^|_)(script|path|command|cmd|exec)$` +
-		`|^(ssh_options|runonfail|runonwarn|openrc|debug|log_?file|(debug|cookie|token|status)_file)$`)
+		`|^(ssh_options|runonfail|runonwarn|openrc|debug|log_?file|(debug|cookie|token)_file)$`)
 )
 
 func isSecret(name string) bool { return secretOption.MatchString(name) }

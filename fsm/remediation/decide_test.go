@@ -1,0 +1,217 @@
+package remediation
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"node-orchestrator.dev/orchestrator/fsm"
+)
+
+// run walks the machine by hand.
+type run struct {
+	t      *testing.T
+	record Record
+	facts  Facts
+	now    time.Time
+}
+
+func newRun(t *testing.T, command Kind) *run {
+	return &run{t: t, record: Record{State: Pending}, now: time.Unix(1_000_000, 0), facts: Facts{
+		Node: Target{Name: "n", UID: "uid", BootID: "first"},
+		Plan: Plan{Agent: "fence_x", Command: command, Readable: true, Restore: true, MaxAttempts: 2, Interval: time.Second, Timeout: time.Minute},
+	}}
+}
+
+func (r *run) step(result *fsm.Result) step {
+	r.t.Helper()
+	if result != nil && result.At.IsZero() {
+		result.At = r.now
+	}
+	next := decide(r.record, r.facts, result, r.now)
+	if next.Event != "" {
+		state, err := table.Next(r.record.State, next.Event)
+		if err != nil {
+			r.t.Fatalf("%v\nrecord %+v\nfacts %+v\nresult %+v", err, r.record, r.facts, result)
+		}
+		r.record = Record{State: state, Reason: next.Reason, Data: next.Data, Effect: next.Effect}
+	}
+	return next
+}
+
+// then gives the machine a result, or none, and checks where it goes.
+func (r *run) then(result *fsm.Result, want fsm.State) *run {
+	r.t.Helper()
+	if r.step(result); r.record.State != want {
+		r.t.Fatalf("after %+v the state is %s (%s), want %s", result, r.record.State, r.record.Reason, want)
+	}
+	return r
+}
+
+func (r *run) after(d time.Duration) *run {
+	r.now = r.now.Add(d)
+	return r
+}
+
+func ok(code string) *fsm.Result { return &fsm.Result{Outcome: fsm.OK, Code: code} }
+func failed() *fsm.Result        { return &fsm.Result{Outcome: fsm.Failed} }
+func lost(stray bool) *fsm.Result {
+	return &fsm.Result{Outcome: fsm.Unknown, Inherited: true, Lost: true, Stray: stray}
+}
+
+func confirming(t *testing.T) *run {
+	return newRun(t, PowerOff).then(nil, Fencing).then(ok(""), Confirming)
+}
+
+func TestRule03AnUnknownOutcomeIsReadNotReplayed(t *testing.T) {
+	newRun(t, PowerOff).then(nil, Fencing).then(lost(false), Confirming).then(ok(CodeOff), Releasing)
+
+	r := newRun(t, Reboot).then(nil, Fencing).then(lost(false), Confirming).then(ok(CodeOn), AwaitingBoot).after(time.Minute).then(nil, AwaitingBoot)
+	r.facts.Node.BootID = "second"
+	r.then(nil, Restoring).then(ok(CodeOn), Succeeded)
+}
+
+func TestRule03TheAttemptIsSpentInItsCommit(t *testing.T) {
+	r := newRun(t, PowerOff).then(nil, Fencing).then(&fsm.Result{Outcome: fsm.NotRun}, AwaitingRetry) // given back
+	r.after(time.Second).then(nil, Fencing).then(lost(false), Confirming).then(ok(CodeOn), AwaitingRetry).then(nil, AwaitingRetry)
+	r.after(time.Second).then(nil, Fencing).then(lost(false), Confirming).then(ok(CodeOn), Restoring)
+	if r.record.Data.Attempts != 2 || r.record.Data.Failure.Reason != ReasonAgentFailed {
+		t.Errorf("got %+v", r.record.Data)
+	}
+}
+
+func TestRule04PowerOnWaitsOutAnotherReplicasOff(t *testing.T) {
+	r := newRun(t, PowerOff).then(nil, Fencing).then(lost(true), Confirming).then(ok(CodeOff), Releasing).then(ok(""), Quiescing)
+	if r.then(lost(false), Quiescing); r.record.Effect.Delay <= r.facts.Plan.Timeout {
+		t.Errorf("it waits only %s", r.record.Effect.Delay)
+	}
+	r.then(ok(""), PoweringOn)
+}
+
+func TestRule05ReleaseOnlyOnEvidence(t *testing.T) {
+	confirming(t).then(ok(CodeOn), AwaitingRetry)
+	confirming(t).then(failed(), AwaitingRetry)
+	confirming(t).then(&fsm.Result{Outcome: fsm.OK, Code: CodeOff, Inherited: true}, Confirming)
+	confirming(t).then(&fsm.Result{Outcome: fsm.OK, Code: CodeOff, At: time.Unix(1, 0)}, Confirming)
+	confirming(t).then(&fsm.Result{Outcome: fsm.Failed, Code: CodeLeaseUnread}, Confirming)
+	confirming(t).then(ok(CodeLeaseFresh), WatchingLease).then(ok(CodeAlive), PoweringOn)
+	confirming(t).then(ok(CodeOff), Releasing).then(lost(false), Confirming).then(ok(CodeOn), PoweringOn)
+
+	r := newRun(t, Reboot).then(nil, Fencing)
+	r.facts.Node.BootID = "second"
+	r.then(ok(""), Restoring)
+}
+
+func TestRule06EveryExitRestoresPower(t *testing.T) {
+	for _, stop := range []func(*Facts){func(f *Facts) { f.Deleting = true }, func(f *Facts) { f.Interrupted = true }} {
+		r := newRun(t, PowerOff).then(nil, Fencing)
+		stop(&r.facts)
+		if !r.step(nil).Abort {
+			t.Error("the off command goes on")
+		}
+		r.then(&fsm.Result{Outcome: fsm.Unknown}, Restoring).then(ok(CodeOff), PoweringOn)
+		if r.record.Data.Announced {
+			t.Error("the failure is announced while the machine is off")
+		}
+		for range 50 {
+			r.then(failed(), Restoring).then(failed(), AwaitingRestore).after(maxBackoff).then(nil, PoweringOn)
+		}
+		r.then(ok(""), Restoring).then(ok(CodeOn), Failed)
+	}
+}
+
+func TestRule06OffOwesNothing(t *testing.T) {
+	r := newRun(t, PowerOff)
+	r.facts.Plan.Restore = false
+	r.then(nil, Fencing).then(ok(""), Confirming).then(ok(CodeOff), Releasing).then(ok(""), Succeeded)
+}
+
+func TestRule07AReplacedNodeGetsNoCommand(t *testing.T) {
+	r := confirming(t)
+	r.facts.Node.UID = "another"
+	if r.then(ok(CodeOff), Failed); r.record.Data.Power != Forgiven || r.record.Data.Claim {
+		t.Errorf("got %+v", r.record.Data)
+	}
+}
+
+func TestRule09ARebootFinishesAndHoldsTheControlPlane(t *testing.T) {
+	r := newRun(t, Reboot)
+	r.facts.Node.ControlPlane, r.facts.NodeReady = true, true
+	r.then(nil, Fencing).facts.Interrupted = true
+	if r.step(nil).Abort || !Machine().MustFinish(*r.record.Effect) {
+		t.Error("the reboot can be cut short")
+	}
+	r.then(ok(""), Restoring).then(ok(CodeOn), AwaitingReturn).after(time.Minute).then(nil, AwaitingReturn)
+	r.facts.NodeReady = false
+	r.then(nil, Failed)
+}
+
+func TestRule12AClockSetBackDoesNotStretchAWait(t *testing.T) {
+	confirming(t).then(ok(CodeOn), AwaitingRetry).after(-24*time.Hour).then(nil, AwaitingRetry).after(time.Second).then(nil, Fencing)
+}
+
+// TestAnyHistory feeds the machine results and facts at random, possible or not.
+func TestAnyHistory(t *testing.T) {
+	codes := map[Kind][]string{
+		PowerOff: {"", "", CodeUntouched, CodeTimedOut}, Reboot: {"", "", CodeUnanswered, CodeTimedOut},
+		ConfirmOff: {CodeOff, CodeOff, CodeOn, CodeLeaseFresh, CodeLeaseUnread, ""}, WatchLease: {CodeOff, CodeOn, CodeAlive, CodeLeaseUnread, ""},
+		ConfirmOn: {CodeOn, CodeOff, ""}, WatchPower: {CodeOn, CodeOff, ""}, Release: {"", "", CodeNodeBack},
+	}
+	visited := map[fsm.State]bool{Pending: true}
+	for seed := range uint64(3000) {
+		dice := rand.New(rand.NewPCG(seed, 1))
+		once := func(in int) bool { return dice.IntN(in) == 0 }
+		r := newRun(t, []Kind{PowerOff, Reboot}[dice.IntN(2)])
+		r.facts.Plan.Readable, r.facts.Plan.OutOfService, r.facts.Node.ControlPlane = !once(5), once(2), once(4)
+		r.facts.Plan.Restore = r.facts.Plan.Readable && !once(5)
+		for range 40 {
+			f := &r.facts
+			f.Deleting, f.Interrupted, f.Forgiven, f.NodeReady = f.Deleting || once(25), f.Interrupted || once(40), f.Forgiven || once(60), once(2)
+			if f.Problem, f.Block = (Obstacle{}), (Obstacle{}); once(8) {
+				f.Problem = Obstacle{"Bad", "bad input"}
+			} else if once(8) {
+				f.Block = Obstacle{"Busy", "no budget"}
+			}
+			if once(40) {
+				f.Node.BootID = "second"
+			} else if once(80) {
+				f.Node.UID = ""
+			}
+			var result *fsm.Result
+			if effect := r.record.Effect; effect != nil {
+				result = &fsm.Result{Outcome: []fsm.Outcome{fsm.OK, fsm.OK, fsm.Failed, fsm.Unknown, fsm.NotRun}[dice.IntN(5)]}
+				if some := codes[effect.Kind]; some != nil && result.Outcome != fsm.NotRun {
+					result.Code = some[dice.IntN(len(some))]
+				}
+				if once(8) {
+					result = lost(once(2))
+				}
+			}
+			before := r.record
+			next := r.after(time.Duration(dice.IntN(20)) * time.Second).step(result)
+			d, state := r.record.Data, r.record.State
+			visited[state] = true
+			for broken, is := range map[string]bool{
+				"a result was ignored":            result != nil && next.Event == "",
+				"a step has no reason":            next.Event != "" && next.Reason == "",
+				"off after seen off":              state == Fencing && before.Data.SeenOff,
+				"an attempt after a stop":         state == Fencing && (f.Deleting || f.Interrupted),
+				"too many attempts":               d.Attempts > 2,
+				"a debt without a claim":          d.Indebted() && !d.Claim,
+				"success and failure":             d.Success != "" && d.Failure != Obstacle{},
+				"success was rewritten":           before.Data.Success != "" && d.Success == "",
+				"it sleeps with nothing to await": r.record.Effect == nil && next.Wake.IsZero() && !slices.Contains([]fsm.State{Succeeded, Failed, Removed}, state),
+			} {
+				if is {
+					t.Fatalf("seed %d: %s\nfrom %+v\nresult %+v\nto %+v", seed, broken, before, result, r.record)
+				}
+			}
+		}
+	}
+	for _, state := range table.States() {
+		if !visited[state] {
+			t.Errorf("no history reached %s", state)
+		}
+	}
+}

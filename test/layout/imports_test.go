@@ -1,0 +1,122 @@
+package layout_test
+
+import (
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+const (
+	root   = "../.."
+	module = "node-orchestrator.dev/orchestrator/"
+)
+
+// rules say what the packages under a directory may import besides the standard
+// library. The first that matches applies. Our own packages go by their directory.
+var rules = []struct {
+	under, why string
+	may        []string
+}{
+	{"fsm/disruption", "the budget rules are plain functions", nil},
+	{"fsm", "decisions are pure, and know neither Kubernetes nor the store", []string{"fsm", "github.com/looplab/fsm"}},
+	{"store", "the store knows nothing of what it stores", []string{"store", "go.etcd.io/bbolt", "golang.org/x/sys"}},
+	{"api", "other programs import the types, and should get little with them", []string{"api", "k8s.io/apimachinery"}},
+	{"informers", "caches hold no policy", []string{"api", "k8s.io/api", "k8s.io/apimachinery", "k8s.io/client-go"}},
+	{"actions", "verbs hold no policy and keep no records", []string{
+		"actions", "api", "fsm/disruption", "k8s.io", "golang.org/x", "github.com/stmcginnis/gofish", "github.com/bougou/go-ipmi",
+		"github.com/google/uuid",
+	}},
+	{"internal/engine", "the simulation swaps the ports, so the engine reaches the world through them alone",
+		[]string{"fsm", "store", "k8s.io/client-go/util/workqueue"}},
+}
+
+// banned holds what no part of the product may import.
+var banned = map[string]string{
+	"test":                           "the product must not depend on its tests",
+	"sigs.k8s.io/controller-runtime": "the product uses client-go's informers and workqueue directly",
+	"k8s.io/client-go/informers":     "it links every API group's client, which costs memory",
+}
+
+func within(path, dir string) bool { return path == dir || strings.HasPrefix(path, dir+"/") }
+
+// product visits every source file that is not a test.
+func product(t *testing.T, visit func(path string, file *ast.File)) {
+	count := 0
+	err := filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
+		name := strings.TrimPrefix(filepath.ToSlash(path), root+"/")
+		if name == "test" || name == ".git" || name == ".cache" {
+			return fs.SkipDir
+		}
+		if err != nil || !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") {
+			return err
+		}
+		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution)
+		if err == nil {
+			count++
+			visit(name, file)
+		}
+		return err
+	})
+	if err != nil || count == 0 {
+		t.Fatalf("read %d files: %v", count, err)
+	}
+}
+
+func TestImports(t *testing.T) {
+	product(t, func(path string, file *ast.File) {
+		for _, spec := range file.Imports {
+			full, _ := strconv.Unquote(spec.Path.Value)
+			if first, _, _ := strings.Cut(full, "/"); !strings.Contains(first, ".") {
+				continue
+			}
+			imported := strings.TrimPrefix(full, module)
+			for dir, why := range banned {
+				if within(imported, dir) {
+					t.Errorf("%s imports %s: %s", path, imported, why)
+				}
+			}
+			for _, rule := range rules {
+				if !within(path, rule.under) {
+					continue
+				}
+				if !slices.ContainsFunc(rule.may, func(dir string) bool { return within(imported, dir) }) {
+					t.Errorf("%s imports %s: %s", path, imported, rule.why)
+				}
+				break
+			}
+		}
+	})
+}
+
+func TestMachinesArePure(t *testing.T) {
+	impure := []string{"os", "io", "net", "log", "syscall", "sync", "math/rand", "crypto/rand"}
+	clock := []string{"Now", "Since", "Until", "Sleep", "After", "AfterFunc", "Tick", "NewTimer", "NewTicker"}
+	product(t, func(path string, file *ast.File) {
+		if !within(path, "fsm") {
+			return
+		}
+		for _, spec := range file.Imports {
+			imported, _ := strconv.Unquote(spec.Path.Value)
+			if slices.ContainsFunc(impure, func(dir string) bool { return within(imported, dir) }) {
+				t.Errorf("%s imports %s: a machine returns work, and does none", path, imported)
+			}
+		}
+		ast.Inspect(file, func(node ast.Node) bool {
+			switch node := node.(type) {
+			case *ast.GoStmt:
+				t.Errorf("%s starts a goroutine: a seed must replay identically", path)
+			case *ast.SelectorExpr:
+				if pkg, ok := node.X.(*ast.Ident); ok && pkg.Name == "time" && slices.Contains(clock, node.Sel.Name) {
+					t.Errorf("%s calls time.%s: time is an input", path, node.Sel.Name)
+				}
+			}
+			return true
+		})
+	})
+}
