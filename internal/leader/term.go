@@ -75,8 +75,8 @@ type term struct {
 }
 
 func (t *term) lose(cause error) {
+	t.stopRenewing() // first, so that serve sees the loss when lead returns
 	t.end(cause)
-	t.stopRenewing()
 }
 
 func (t *term) check() error {
