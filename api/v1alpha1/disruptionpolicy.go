@@ -38,6 +38,13 @@ type DisruptionPolicySpec struct {
 
 	// FenceLimit bounds how often one node may be fenced.
 	FenceLimit *FenceLimit `json:"fenceLimit,omitempty"`
+
+	// GracePeriod is how long nodes get to report, after an outage of the API
+	// server or of their failure domain, before a health check acts on them.
+	// Unset means 30s.
+	// +kubebuilder:validation:Pattern=`^([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+$`
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="gracePeriod must be a duration such as 30s, below 292 years"
+	GracePeriod string `json:"gracePeriod,omitempty"`
 }
 
 // WorkflowPolicy holds the budgets and the pause of one workflow.

@@ -17,3 +17,22 @@ const (
 	// the others do not form a majority.
 	ApproveQuorumRiskAnnotation = "node-orchestrator.dev/approve-quorum-risk"
 )
+
+// Annotations that an operator puts on a NodeHealthCheck.
+const (
+	// ApproveDomainAnnotation names held failure domains, separated by commas,
+	// whose present failures may be remediated. It is removed once it is read.
+	ApproveDomainAnnotation = "node-orchestrator.dev/approve-domain"
+	// SkipWaitAnnotation, if "true", has a node that is not Ready remediated
+	// at once when its fence device reports it off.
+	SkipWaitAnnotation = "node-orchestrator.dev/skip-wait-when-off"
+)
+
+// What the fence limit leaves on a Node.
+const (
+	// FencesAnnotation lists the times of the node's recent fences.
+	FencesAnnotation = "node-orchestrator.dev/fences"
+	// QuarantineTaint is the key of the NoSchedule taint of a node that has
+	// exceeded the fence limit. Removing it ends the quarantine.
+	QuarantineTaint = "node-orchestrator.dev/quarantined"
+)

@@ -127,6 +127,16 @@ spec:
                     - reason
                     type: object
                 type: object
+              gracePeriod:
+                description: |-
+                  GracePeriod is how long nodes get to report, after an outage of the API
+                  server or of their failure domain, before a health check acts on them.
+                  Unset means 30s.
+                pattern: ^([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+$
+                type: string
+                x-kubernetes-validations:
+                - message: gracePeriod must be a duration such as 30s, below 292 years
+                  rule: duration(self) >= duration('0s')
               maxDisrupted:
                 anyOf:
                 - type: integer

@@ -317,7 +317,8 @@ spec:
             description: NodeHealthCheckStatus reports what a check sees and does.
             properties:
               conditions:
-                description: Conditions are Disabled, StormActive and StormCooldownActive.
+                description: Conditions are Disabled, StormActive, StormCooldownActive
+                  and DomainHeld.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -21,7 +21,7 @@ type NodeHealthCheckStatus struct {
 	// place of unhealthyNodes.
 	InFlightRemediations map[string]metav1.Time `json:"inFlightRemediations,omitempty"`
 
-	// Conditions are Disabled, StormActive and StormCooldownActive.
+	// Conditions are Disabled, StormActive, StormCooldownActive and DomainHeld.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

@@ -1,0 +1,140 @@
+package health
+
+import (
+	"time"
+
+	"node-orchestrator.dev/orchestrator/fsm/disruption"
+)
+
+// Facts is what one check sees.
+type Facts struct {
+	// Problem disables the check. Only Earlier is then filled in besides.
+	Problem Obstacle
+	Spec    Spec
+	Policy  Policy
+	// Observed counts the selected nodes.
+	Observed int
+	// Nodes holds, by name, every node that is failing or confirmed, has a
+	// remediation of this check, or has an entry in the record.
+	Nodes []Node
+	// Domains counts all nodes, selected or not: a switch does not know our selectors.
+	Domains map[string]Census
+	// Approvals are the domains that an operator has just approved.
+	Approvals []string
+	// ControlPlane names the control-plane nodes that have a remediation, of any owner.
+	ControlPlane []string
+	// Blind says that the API server is not answering, and Reconnected when it last began to again.
+	Blind       bool
+	Reconnected time.Time
+	// Earlier is the storm that the status shows. It counts only while there is no record.
+	Earlier Storm
+}
+
+// Obstacle is why something does not happen: a fixed reason, and a message for people.
+type Obstacle struct {
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+}
+
+// Spec is a valid NodeHealthCheck spec, less what selects and classifies nodes.
+type Spec struct {
+	// Exactly one of these is set.
+	MinHealthy, MaxUnhealthy *disruption.Limit
+	// Stages are in the order in which they are tried.
+	Stages                 []Stage
+	Pauses                 []string
+	HealthyDelay, Cooldown time.Duration
+}
+
+// Stage is one step of an escalation, or a lone template, which has no Timeout.
+type Stage struct {
+	Template Template
+	Timeout  time.Duration
+}
+
+// Template names a template. Kind is that of the remediations made from it.
+type Template struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Namespace  string `json:"namespace,omitempty"`
+	Name       string `json:"name"`
+}
+
+// Same reports whether the remediations of two templates cannot be told apart.
+func (t Template) Same(other Template) bool { return t.Kind == other.Kind && t.Name == other.Name }
+
+// Policy is the part of the DisruptionPolicy that concerns detection.
+type Policy struct {
+	MaxUnhealthyPerDomain *disruption.Limit
+	// FenceCount is zero if fences are not limited.
+	FenceCount  int
+	FencePeriod time.Duration
+	// Grace is how long nodes get to report once the way to them is open again.
+	Grace time.Duration
+}
+
+// Exhausted reports whether a node with these fences may have no further one.
+func (p Policy) Exhausted(fences []time.Time, now time.Time) bool {
+	recent := 0
+	for _, at := range fences {
+		if now.Sub(at) < p.FencePeriod {
+			recent++
+		}
+	}
+	return p.FenceCount > 0 && recent >= p.FenceCount
+}
+
+// Census counts the nodes of one failure domain.
+type Census struct{ Size, Failing int }
+
+// Node is one node that needs attention. Its UID is empty if it does not exist.
+type Node struct {
+	Name, UID, Domain string
+
+	Selected, ControlPlane, Excluded, Quarantined bool
+	// Confirmed says that a person has declared the node healthy.
+	Confirmed bool
+	// Failing says that an unhealthy condition matches, and Due when the first has lasted long enough.
+	Failing bool
+	Due     time.Time
+	// Since is when a failing node began to fail, or when another's conditions last changed.
+	Since time.Time
+	// Off says that the node is not Ready and that its device has just reported it off.
+	Off    bool
+	Fences []time.Time
+
+	Lease Lease
+	// Own are this check's remediations of the node, oldest first. Foreign describes one of another owner.
+	Own     []Remediation
+	Foreign string
+}
+
+// Lease is the node's medik8s Lease. The zero value is a Lease that is free.
+type Lease struct {
+	Holder           string
+	Ours             bool
+	Renewed, Expires time.Time
+}
+
+// Taken reports whether somebody else holds the Lease.
+func (l Lease) Taken(now time.Time) bool {
+	// Unlike NHC we honour a renewal from the future: the holder's clock is merely ahead.
+	return l.Holder != "" && !l.Ours && !now.After(l.Expires)
+}
+
+// Remediation is one object made from a template.
+type Remediation struct {
+	Template  Template
+	Name, UID string
+	Created   time.Time
+
+	Succeeded, Failed, Terminating bool
+	// ExpectsDeletion says that the remediation works by deleting its Node.
+	ExpectsDeletion bool
+	// Interrupted, HealthySince and Flagged are our annotations on it.
+	Interrupted  bool
+	HealthySince time.Time
+	Flagged      bool
+	// Started and TimedOut are what the status says of it. They count only when it is adopted.
+	Started, TimedOut time.Time
+}

@@ -1,0 +1,195 @@
+package health
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"node-orchestrator.dev/orchestrator/fsm"
+)
+
+// Record is the durable state of one check.
+type Record = fsm.Record[Data, Effect]
+
+// Instant is a time in the past, in Unix milliseconds; zero is none. Waits are
+// stored by their start, so that an edited duration applies at once, and a
+// start that lies ahead of the clock is pulled back to it.
+type Instant int64
+
+// InstantOf converts a time.
+func InstantOf(t time.Time) Instant {
+	if t.IsZero() {
+		return 0
+	}
+	return Instant(t.UnixMilli())
+}
+
+// Time converts back.
+func (i Instant) Time() time.Time {
+	if i == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(int64(i)).UTC()
+}
+
+// Data is what a check remembers. It shares an annotation's 256 KiB with
+// others, hence the short keys, and nodes that merely wait have no entry.
+type Data struct {
+	Nodes map[string]Entry `json:"nodes,omitempty"`
+	// Templates are those that the entries' steps refer to.
+	Templates []Template        `json:"templates,omitempty"`
+	Domains   map[string]Domain `json:"domains,omitempty"`
+	Storm     Storm             `json:"storm,omitzero"`
+	// Reconnected is the end of an outage of the API server, while its grace period runs.
+	Reconnected Instant `json:"reconnected,omitempty"`
+	// Problem is why the check is disabled.
+	Problem Obstacle `json:"problem,omitzero"`
+	// Withheld lists the reasons for which nodes wait, so that a new one enters the history.
+	Withheld []string `json:"withheld,omitempty"`
+	// Failures says, for a few nodes, why their last action failed.
+	Failures map[string]string `json:"failures,omitempty"`
+}
+
+// Storm is a spell in which too few nodes were healthy.
+type Storm struct {
+	Active bool `json:"active,omitempty"`
+	// Cooling is when enough were healthy again.
+	Cooling Instant `json:"cooling,omitempty"`
+}
+
+// Domain is a failure domain that is, or has just been, over its limit.
+type Domain struct {
+	Held bool `json:"held,omitempty"`
+	// Approved covers the failures that had begun by then, and no later one.
+	Approved Instant `json:"approved,omitempty"`
+	// Calm is when a held domain came back within its limit.
+	Calm Instant `json:"calm,omitempty"`
+}
+
+// Entry is what has been done about one failure of one node.
+type Entry struct {
+	UID   string `json:"u,omitempty"`
+	Steps []Step `json:"s,omitempty"`
+	// Leased says that we may hold the node's Lease.
+	Leased bool `json:"l,omitempty"`
+	// Uncounted says that the Node does not show this fence yet.
+	Uncounted bool `json:"f,omitempty"`
+	// Closing says that the remediations are being deleted.
+	Closing bool `json:"x,omitempty"`
+	// Healthy is when we saw the node clear, and Changed its Since at that moment.
+	Healthy Instant `json:"h,omitempty"`
+	Changed Instant `json:"c,omitempty"`
+	// Verb is the last action, which has been tried Tries times in a row, last at Tried.
+	Verb  Verb    `json:"v,omitempty"`
+	Tries int     `json:"n,omitempty"`
+	Tried Instant `json:"t,omitempty"`
+}
+
+// Step is one remediation that has been ordered.
+type Step struct {
+	// Template is an index into Data.Templates.
+	Template int     `json:"t"`
+	Started  Instant `json:"s"`
+	TimedOut Instant `json:"o,omitempty"`
+}
+
+// clone copies the data, and pulls back whatever lies after now.
+func (d Data) clone(now Instant) Data {
+	d.Templates = slices.Clone(d.Templates)
+	d.Nodes, d.Domains, d.Failures = writable(d.Nodes), writable(d.Domains), writable(d.Failures)
+	d.Storm.Cooling, d.Reconnected = min(d.Storm.Cooling, now), min(d.Reconnected, now)
+	for name, e := range d.Nodes {
+		e.Healthy, e.Tried, e.Steps = min(e.Healthy, now), min(e.Tried, now), slices.Clone(e.Steps)
+		for i, s := range e.Steps {
+			e.Steps[i].Started, e.Steps[i].TimedOut = min(s.Started, now), min(s.TimedOut, now)
+		}
+		d.Nodes[name] = e
+	}
+	for name, domain := range d.Domains {
+		domain.Approved, domain.Calm = min(domain.Approved, now), min(domain.Calm, now)
+		d.Domains[name] = domain
+	}
+	return d
+}
+
+// tidy gives the data the form that it has after decoding, so that equal data compare equal.
+func (d Data) tidy() Data {
+	d.Nodes, d.Domains, d.Failures = nilIfEmpty(d.Nodes), nilIfEmpty(d.Domains), nilIfEmpty(d.Failures)
+	if d.Nodes == nil {
+		d.Templates = nil
+	}
+	return d
+}
+
+func writable[V any](m map[string]V) map[string]V {
+	clone := make(map[string]V, len(m))
+	maps.Copy(clone, m)
+	return clone
+}
+
+func nilIfEmpty[V any](m map[string]V) map[string]V {
+	if len(m) == 0 {
+		return nil
+	}
+	return m
+}
+
+// Verb is a kind of action.
+type Verb string
+
+// The verbs.
+const (
+	Create     Verb = "create"     // take the Lease and make the remediation of Template
+	Count      Verb = "count"      // note on the Node the fence that began At
+	TimeOut    Verb = "time out"   // tell the remediation of Template that it was given up At
+	Delay      Verb = "delay"      // show on the remediations that the node is healthy since At, or is not
+	Flag       Verb = "flag"       // mark the remediation of Template as old
+	Delete     Verb = "delete"     // delete the remediations
+	Release    Verb = "release"    // give up the Lease, and remove a person's confirmation
+	Quarantine Verb = "quarantine" // taint the node
+)
+
+// Action is one thing to do about one node.
+type Action struct {
+	Verb     Verb     `json:"verb"`
+	Node     string   `json:"node"`
+	UID      string   `json:"uid,omitempty"`
+	Template Template `json:"template,omitzero"`
+	At       Instant  `json:"at,omitempty"`
+	// Early lets Create go ahead before the duration is over, since the machine is off.
+	Early bool `json:"early,omitempty"`
+	// Fence says that Create counts against the fence limit, which an escalation does not.
+	Fence bool `json:"fence,omitempty"`
+	// Begun lets Delete go on although the node fails again, since some of its remediations have gone.
+	Begun bool `json:"begun,omitempty"`
+}
+
+// Effect is a batch of actions, each for another node.
+type Effect struct {
+	Actions []Action `json:"actions"`
+}
+
+func (e Effect) String() string {
+	words := make([]string, len(e.Actions))
+	for i, a := range e.Actions {
+		words[i] = fmt.Sprintf("%s %s", a.Verb, a.Node)
+	}
+	return list(words)
+}
+
+// Failure words a failed action as a line of its effect's result. The actions
+// that a failed result does not mention have succeeded.
+func (a Action) Failure(cause error) string {
+	return fmt.Sprintf("%s: %.300s\n", a.Node, strings.Join(strings.Fields(cause.Error()), " "))
+}
+
+// list joins the first few of many words.
+func list(words []string) string {
+	const most = 5
+	if len(words) <= most {
+		return strings.Join(words, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(words[:most], ", "), len(words)-most)
+}

@@ -1,0 +1,117 @@
+package health
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// MaxWaitsShown is how many waits a summary spells out.
+const MaxWaitsShown = 8
+
+// Report is what a check shows of itself. Most of it follows from the facts, and so is not stored.
+type Report struct {
+	// Summary says in words what the check is doing, and what waits for what.
+	Summary   string
+	Healthy   int
+	Unhealthy []Patient
+	Waits     []Wait
+	// Renew lists the node Leases that are due for renewal.
+	Renew []Renewal
+}
+
+// Patient is a node that is unhealthy, or still has remediations.
+type Patient struct {
+	Name string
+	// Remediations have Started and TimedOut as the record knows them.
+	Remediations []Remediation
+	HealthySince time.Time
+	Delayed      bool
+}
+
+// Wait is some nodes and what they wait for.
+type Wait struct {
+	Obstacle
+	Nodes []string
+}
+
+func (w Wait) String() string { return "withheld from " + list(w.Nodes) + ": " + w.Message }
+
+// Renewal asks for a node's Lease to last Duration from now.
+type Renewal struct {
+	Node, UID string
+	Duration  time.Duration
+}
+
+// Explain describes a check whose record is the outcome of deciding from these facts.
+func Explain(record Record, facts Facts, now time.Time) Report {
+	t := newTurn(record, facts, now)
+	if record.Effect != nil {
+		for _, a := range record.Effect.Actions {
+			t.busy[a.Node] = true
+		}
+	}
+	t.evaluate()
+	report := Report{Summary: t.summary(), Healthy: t.healthy, Waits: t.waits, Renew: t.renew}
+	for _, n := range facts.Nodes {
+		// From the record: what this turn would do next is not committed.
+		if p := t.patient(n, record.Data); len(p.Remediations) > 0 || t.unhealthy(n) {
+			report.Unhealthy = append(report.Unhealthy, p)
+		}
+	}
+	return report
+}
+
+func (t *turn) patient(n Node, data Data) Patient {
+	e := data.Nodes[n.Name]
+	p := Patient{Name: n.Name, HealthySince: e.Healthy.Time(), Delayed: e.Healthy != 0 && !e.Closing && t.facts.Spec.HealthyDelay > 0}
+	for _, r := range n.Own {
+		if r.Terminating && t.orphaned(n) {
+			continue
+		}
+		if i := t.stepFor(e, r.Template); i >= 0 {
+			r.TimedOut = e.Steps[i].TimedOut.Time()
+		}
+		if r.Started.IsZero() {
+			r.Started = r.Created
+		}
+		p.Remediations = append(p.Remediations, r)
+	}
+	return p
+}
+
+func (t *turn) underRemediation() (names []string) {
+	for _, n := range t.facts.Nodes {
+		if len(n.Own) > 0 {
+			names = append(names, n.Name)
+		}
+	}
+	return names
+}
+
+func (t *turn) summary() string {
+	switch {
+	case t.Problem != Obstacle{}:
+		return t.Problem.Message
+	case t.paused():
+		return fmt.Sprintf("paused: %.1000s", list(t.facts.Spec.Pauses))
+	}
+	var parts []string
+	if names := t.underRemediation(); len(names) > 0 {
+		parts = append(parts, "remediating "+list(names))
+	}
+	for i, w := range t.waits {
+		if i == MaxWaitsShown {
+			parts = append(parts, fmt.Sprintf("nodes wait for %d more reasons", len(t.waits)-i))
+			break
+		}
+		parts = append(parts, w.String())
+	}
+	if t.Storm.Active && len(t.waits) == 0 {
+		parts = append(parts, t.gate.Message)
+	}
+	if len(parts) == 0 {
+		return "no node has a remediation or waits for one"
+	}
+	return strings.Join(parts, "; ")
+}

@@ -1,0 +1,96 @@
+package metrics
+
+import (
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	healthapi "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
+)
+
+// Health holds the instruments of health checks. Three have the names and
+// labels of NHC's, node name included, so that its dashboards and alerts work.
+type Health struct {
+	ongoing  *prometheus.GaugeVec
+	duration *prometheus.HistogramVec
+	old      *prometheus.CounterVec
+
+	mu    sync.Mutex
+	shown map[string]shownCheck
+}
+
+type shownCheck struct {
+	remediations map[[3]string]bool
+	held         int
+}
+
+// NewHealth registers the instruments. quarantined counts the quarantined nodes.
+func (m *Metrics) NewHealth(quarantined func() float64) *Health {
+	factory, labels := promauto.With(m.Registry), []string{"name", "namespace", "remediation"}
+	h := &Health{
+		shown: map[string]shownCheck{},
+		ongoing: factory.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "nodehealthcheck_ongoing_remediation", Help: "1 while the node has a remediation of this kind, and 0 afterwards.",
+		}, labels),
+		duration: factory.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "nodehealthcheck_unhealthy_node_duration_seconds", Help: "Time from the creation of a remediation until its node had none left.",
+			Buckets: []float64{30, 60, 120, 180, 240, 300, 600, 1200, 2400, 3600},
+		}, labels),
+		old: factory.NewCounterVec(prometheus.CounterOpts{
+			Name: "nodehealthcheck_old_remediation_cr", Help: "Remediations whose node was still unhealthy after 48 hours.",
+		}, labels[:2]),
+	}
+	m.Gauge("nodes_quarantined", "Nodes that have exceeded the fence limit and wait for a person.", quarantined)
+	m.Gauge("domains_held", "Holds on failure domains with too many failing nodes, summed over the health checks.", func() (n float64) {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		for _, check := range h.shown {
+			n += float64(check.held)
+		}
+		return n
+	})
+	return h
+}
+
+// Show replaces what is shown of a check: its remediations, and its number of held domains.
+func (h *Health) Show(check string, nodes []healthapi.UnhealthyNode, held int) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	now := shownCheck{map[[3]string]bool{}, held}
+	for _, node := range nodes {
+		for _, r := range node.Remediations {
+			labels := [3]string{node.Name, r.Resource.Namespace, r.Resource.Kind}
+			now.remediations[labels] = true
+			h.ongoing.WithLabelValues(labels[:]...).Set(1)
+		}
+	}
+	for labels := range h.shown[check].remediations {
+		if !now.remediations[labels] {
+			h.ongoing.WithLabelValues(labels[:]...).Set(0)
+		}
+	}
+	if h.shown[check] = now; held == 0 && len(now.remediations) == 0 {
+		delete(h.shown, check)
+	}
+}
+
+// Ended records a node whose remediations are gone.
+func (h *Health) Ended(node healthapi.UnhealthyNode, now time.Time) {
+	for _, r := range node.Remediations {
+		h.ongoing.WithLabelValues(node.Name, r.Resource.Namespace, r.Resource.Kind).Set(0)
+		h.duration.WithLabelValues(node.Name, r.Resource.Namespace, r.Resource.Kind).Observe(max(now.Sub(r.Started.Time), 0).Seconds())
+	}
+}
+
+// Old counts a remediation that has lasted for 48 hours.
+func (h *Health) Old(node string) { h.old.WithLabelValues(node, "").Inc() }
+
+// Reset drops the gauges at the end of a term, since a standby would not keep them true.
+func (h *Health) Reset() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	clear(h.shown)
+	h.ongoing.Reset()
+}

@@ -1,0 +1,142 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/record"
+
+	"node-orchestrator.dev/orchestrator/actions/node"
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	"node-orchestrator.dev/orchestrator/fsm"
+	machine "node-orchestrator.dev/orchestrator/fsm/health"
+	"node-orchestrator.dev/orchestrator/informers"
+	"node-orchestrator.dev/orchestrator/internal/engine"
+	"node-orchestrator.dev/orchestrator/internal/kube"
+	"node-orchestrator.dev/orchestrator/internal/metrics"
+	"node-orchestrator.dev/orchestrator/internal/workflow/health"
+	"node-orchestrator.dev/orchestrator/internal/workflow/health/cluster"
+)
+
+const healthWorkers = 8
+
+// healthChecks wires the health workflow.
+type healthChecks struct {
+	*service
+	checks *informers.Cache[*health.Check]
+	link   *cluster.Link
+	gauges *metrics.Health
+	loop   *engine.Loop[machine.Data, machine.Facts, machine.Effect]
+	// cluster is set during a term.
+	cluster atomic.Pointer[cluster.Cluster]
+}
+
+func newHealthChecks(s *service) workflow {
+	m := machine.Machine()
+	h := &healthChecks{service: s}
+	h.checks = informers.New(s.clients.Health, cluster.Resource, &health.Check{}, s.Log, informers.Options[*health.Check]{})
+	h.loop = &engine.Loop[machine.Data, machine.Facts, machine.Effect]{
+		Journal: engine.Journal[machine.Data, machine.Facts, machine.Effect]{Machine: m, Store: s.store},
+		Workers: healthWorkers, Log: s.Log.With("workflow", m.Name),
+		Committed: func(previous, next machine.Record) { s.metrics.Transition(m.Name, previous.State, next.State) },
+	}
+	h.link = &cluster.Link{Wake: h.wakeAll, Log: h.loop.Log, Probe: func(ctx context.Context) error {
+		_, err := s.clients.Leases.Leases(s.Namespace).Get(ctx, kube.Name, metav1.GetOptions{})
+		return err
+	}}
+	h.gauges = s.metrics.NewHealth(h.quarantined)
+	s.caches = append(s.caches, h.checks, h.link)
+
+	h.checks.OnChange(func(key string, before, check *health.Check) {
+		if check == nil {
+			h.loop.Deleted(key)
+		} else {
+			h.loop.Changed(key, health.ObjectOf(check))
+		}
+		if c := h.cluster.Load(); c != nil && before != nil && (check == nil || check.Generation != before.Generation) {
+			c.Prune()
+		}
+	})
+	s.nodes.OnChange(func(_ string, before, after *corev1.Node) {
+		if health.Matters(before, after) {
+			h.wakeAll()
+		}
+	})
+	s.policies.OnChange(func(string, *own.DisruptionPolicy, *own.DisruptionPolicy) { h.wakeAll() })
+	return h
+}
+
+func (h *healthChecks) keys() (keys []string) {
+	for _, check := range h.checks.List() {
+		keys = append(keys, check.Name)
+	}
+	return keys
+}
+
+func (h *healthChecks) wakeAll() {
+	for _, key := range h.keys() {
+		h.loop.Wake(key)
+	}
+}
+
+// reconsider has nothing to do: a check holds no claim, and it watches the policy itself.
+func (h *healthChecks) reconsider() {}
+
+func (h *healthChecks) quarantined() (n float64) {
+	for _, node := range h.nodes.List() {
+		if health.Quarantined(node) {
+			n++
+		}
+	}
+	return n
+}
+
+func (h *healthChecks) table() (string, *fsm.Table) {
+	return h.loop.Journal.Machine.Name, h.loop.Journal.Machine.Table
+}
+
+func (h *healthChecks) highestEpoch() (epoch uint64) {
+	for _, check := range h.checks.List() {
+		if record := health.RecordOf(check); record != nil {
+			epoch = max(epoch, record.Epoch)
+		}
+	}
+	return epoch
+}
+
+func (h *healthChecks) lead(ctx context.Context, t term) error {
+	// The watches outlast ctx, for the term's last commits.
+	watches, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	c, err := cluster.New(watches, cluster.Options{
+		Clients: h.clients, CheckCache: h.checks, NodeCache: h.nodes, Source: h.policy,
+		LeaseNamespace: cmp.Or(os.Getenv("LEASE_NAMESPACE"), "medik8s-leases"), Wake: h.wakeAll,
+	})
+	if err != nil {
+		return err
+	}
+	h.cluster.Store(c)
+	defer h.cluster.Store(nil)
+	defer h.gauges.Reset()
+
+	// One check speaks for all of its nodes. Under the default limit, which is
+	// per object, a storm's routine events would crowd out its alert.
+	broadcaster := record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{
+		BurstSize: 100, QPS: 0.1,
+		SpamKeyFunc: func(e *corev1.Event) string { return string(e.InvolvedObject.UID) + "/" + e.Reason },
+	}))
+	defer broadcaster.Shutdown()
+	broadcaster.StartRecordingToSink(&coreclient.EventSinkImpl{Interface: h.clients.Core.Events("")})
+
+	return h.loop.Lead(ctx, t.ledger.Epoch(), &health.Workflow{
+		Caches: c, API: c, Nodes: node.Actions{Core: h.clients.Core}, Power: cluster.NewPower(ctx, h.checker, h.loop.Wake, h.loop.Log),
+		Link: h.link, Leader: h.elector, Metrics: h.gauges, Now: time.Now,
+		Events: broadcaster.NewRecorder(h.clients.Scheme, corev1.EventSource{Component: kube.Name}),
+	}, h.keys)
+}

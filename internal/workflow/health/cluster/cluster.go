@@ -1,0 +1,188 @@
+// Package cluster gives the health workflow a real cluster to work on. It owns
+// the goroutines that the workflow does without: watches, and device readings.
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"sync"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/tools/cache"
+
+	healthapi "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	"node-orchestrator.dev/orchestrator/informers"
+	"node-orchestrator.dev/orchestrator/internal/engine"
+	"node-orchestrator.dev/orchestrator/internal/kube"
+	"node-orchestrator.dev/orchestrator/internal/policy"
+	"node-orchestrator.dev/orchestrator/internal/workflow/health"
+)
+
+// Resource is the plural of NodeHealthCheck.
+const Resource = "nodehealthchecks"
+
+// Options are what a Cluster is made of.
+type Options struct {
+	Clients        *kube.Clients
+	CheckCache     *informers.Cache[*health.Check]
+	NodeCache      *informers.Cache[*corev1.Node]
+	Source         *policy.Source
+	LeaseNamespace string
+	// Wake is called when a template, a remediation or a Lease has changed.
+	Wake func()
+}
+
+// Cluster implements health.Caches and health.API for one term. It watches
+// nothing until a check exists.
+type Cluster struct {
+	Options
+	// term ends the watches.
+	term    context.Context
+	dynamic dynamic.Interface
+	leases  func() cache.Store
+
+	mu    sync.Mutex
+	kinds map[health.Kind]*kind
+}
+
+// New returns a Cluster whose watches last as long as term.
+func New(term context.Context, o Options) (*Cluster, error) {
+	client, err := dynamic.NewForConfigAndClient(o.Clients.Config, o.Clients.HTTP)
+	c := &Cluster{Options: o, term: term, dynamic: client, kinds: map[health.Kind]*kind{}}
+	c.leases = sync.OnceValue(c.watchLeases)
+	return c, err
+}
+
+// watchLeases does not wait for its first list: a Lease is read live before it is taken.
+func (c *Cluster) watchLeases() cache.Store {
+	client := c.Clients.Leases.Leases(c.LeaseNamespace)
+	store, controller := cache.NewInformerWithOptions(cache.InformerOptions{
+		ListerWatcher: &cache.ListWatch{
+			ListWithContextFunc:  func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) { return client.List(ctx, o) },
+			WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) { return client.Watch(ctx, o) },
+		},
+		ObjectType: &coordinationv1.Lease{},
+		Handler: cache.ResourceEventHandlerFuncs{
+			AddFunc: func(any) { c.Wake() }, UpdateFunc: func(_, _ any) { c.Wake() }, DeleteFunc: func(any) { c.Wake() },
+		},
+	})
+	go controller.RunWithContext(c.term)
+	return store
+}
+
+// Check implements health.Caches.
+func (c *Cluster) Check(name string) *health.Check { return c.CheckCache.Get(name) }
+
+// Checks implements health.Caches.
+func (c *Cluster) Checks() []*health.Check { return c.CheckCache.List() }
+
+// Nodes implements health.Caches.
+func (c *Cluster) Nodes() []*corev1.Node { return c.NodeCache.List() }
+
+// Policy implements health.Caches.
+func (c *Cluster) Policy() own.DisruptionPolicySpec { return c.Source.Spec() }
+
+// Leases implements health.Caches.
+func (c *Cluster) Leases() (leases []*coordinationv1.Lease) {
+	for _, item := range c.leases().List() {
+		leases = append(leases, item.(*coordinationv1.Lease))
+	}
+	return leases
+}
+
+// GetCheck implements health.API.
+func (c *Cluster) GetCheck(ctx context.Context, name string) (*health.Check, error) {
+	check := &health.Check{}
+	return kube.Found(check, c.Clients.Health.Get().Resource(Resource).Name(name).Do(ctx).Into(check))
+}
+
+// annotationPatch is a merge patch. A version makes it a compare-and-swap, and a UID ties it to one object.
+type annotationPatch struct {
+	Metadata struct {
+		ResourceVersion string             `json:"resourceVersion,omitempty"`
+		UID             types.UID          `json:"uid,omitempty"`
+		Annotations     map[string]*string `json:"annotations"`
+	} `json:"metadata"`
+}
+
+// AnnotateCheck implements health.API.
+func (c *Cluster) AnnotateCheck(ctx context.Context, check *health.Check, annotations map[string]*string) (*health.Check, error) {
+	var patch annotationPatch
+	patch.Metadata.ResourceVersion, patch.Metadata.Annotations = check.ResourceVersion, annotations
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return nil, err
+	}
+	return c.written(c.Clients.Health.Patch(types.MergePatchType).Resource(Resource).Name(check.Name).Body(body).Do(ctx).Into)
+}
+
+// PutStatus implements health.API.
+func (c *Cluster) PutStatus(ctx context.Context, check *health.Check, status healthapi.NodeHealthCheckStatus) (*health.Check, error) {
+	// The server takes only the status from this, so the checkpoint need not travel.
+	update := &health.Check{ObjectMeta: metav1.ObjectMeta{Name: check.Name, ResourceVersion: check.ResourceVersion}, Status: status}
+	return c.written(c.Clients.Health.Put().Resource(Resource).Name(check.Name).SubResource("status").Body(update).Do(ctx).Into)
+}
+
+func (c *Cluster) written(into func(runtime.Object) error) (*health.Check, error) {
+	check := &health.Check{}
+	switch err := into(check); {
+	case apierrors.IsConflict(err), apierrors.IsNotFound(err):
+		return nil, engine.ErrStale
+	case err != nil:
+		return nil, err
+	}
+	c.CheckCache.Wrote(check)
+	return check, nil
+}
+
+// GetNode implements health.API.
+func (c *Cluster) GetNode(ctx context.Context, name string) (*corev1.Node, error) {
+	return kube.Found(c.Clients.Core.Nodes().Get(ctx, name, metav1.GetOptions{}))
+}
+
+// GetLease implements health.API.
+func (c *Cluster) GetLease(ctx context.Context, name string) (*coordinationv1.Lease, error) {
+	return kube.Found(c.Clients.Leases.Leases(c.LeaseNamespace).Get(ctx, name, metav1.GetOptions{}))
+}
+
+// PutLease implements health.API. It creates the Leases' namespace if that is missing.
+func (c *Cluster) PutLease(ctx context.Context, lease *coordinationv1.Lease) (err error) {
+	client := c.Clients.Leases.Leases(c.LeaseNamespace)
+	if lease.ResourceVersion != "" {
+		_, err = client.Update(ctx, lease, metav1.UpdateOptions{})
+	} else if _, err = client.Create(ctx, lease, metav1.CreateOptions{}); apierrors.IsNotFound(err) {
+		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: c.LeaseNamespace}}
+		if _, err = c.Clients.Core.Namespaces().Create(ctx, namespace, metav1.CreateOptions{}); err == nil || apierrors.IsAlreadyExists(err) {
+			_, err = client.Create(ctx, lease, metav1.CreateOptions{})
+		}
+	}
+	return staleIfLost(err)
+}
+
+// DeleteLease implements health.API.
+func (c *Cluster) DeleteLease(ctx context.Context, lease *coordinationv1.Lease) error {
+	unchanged := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &lease.ResourceVersion}}
+	return staleIfLost(ignoreNotFound(c.Clients.Leases.Leases(c.LeaseNamespace).Delete(ctx, lease.Name, unchanged)))
+}
+
+func staleIfLost(err error) error {
+	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
+		return engine.ErrStale
+	}
+	return err
+}
+
+func ignoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,255 @@
+package health
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"node-orchestrator.dev/orchestrator/actions/node"
+	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
+	healthapi "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	"node-orchestrator.dev/orchestrator/fsm"
+	machine "node-orchestrator.dev/orchestrator/fsm/health"
+)
+
+// batchTimeout bounds how long a hanging webhook can keep a check from deciding.
+const batchTimeout = 20 * time.Second
+
+var errChanged = errors.New("the node has changed since the decision")
+
+// job is one batch being performed.
+type job struct {
+	*Workflow
+	check   *Check
+	spec    spec
+	policy  machine.Policy
+	decided time.Time
+	made    map[string][]*Object
+}
+
+// Perform implements engine.Ports.
+func (w *Workflow) Perform(term context.Context, key string, record machine.Record) fsm.Result {
+	ctx, cancel := context.WithTimeout(term, batchTimeout)
+	defer cancel()
+	j, unprepared := w.prepare(ctx, key, record)
+	var failures strings.Builder
+	for _, a := range record.Effect.Actions {
+		err := unprepared
+		if err == nil {
+			err = j.do(ctx, a)
+		}
+		if err != nil {
+			failures.WriteString(a.Failure(err))
+		}
+	}
+	switch {
+	case failures.Len() == 0:
+		return fsm.Result{Outcome: fsm.OK}
+	case term.Err() != nil:
+		return fsm.Result{Outcome: fsm.Unknown, Detail: "the term ended"}
+	}
+	return fsm.Result{Outcome: fsm.Failed, Detail: strings.TrimSpace(failures.String())}
+}
+
+func (w *Workflow) prepare(ctx context.Context, key string, record machine.Record) (j job, err error) {
+	j = job{Workflow: w, check: w.Caches.Check(key), policy: policyOf(w.Caches.Policy()), decided: record.At}
+	if j.check == nil || string(j.check.UID) != record.UID {
+		if j.check, err = w.API.GetCheck(ctx, key); err != nil {
+			return j, err
+		}
+	}
+	if j.check == nil || string(j.check.UID) != record.UID {
+		return j, errors.New("the check has been deleted")
+	}
+	if j.spec, err = parse(j.check.Spec); err != nil {
+		return j, err
+	}
+	// The remediations that this batch is to make need not be looked for.
+	j.made, err = w.remediations(ctx, j.check, machine.Data{Templates: record.Data.Templates})
+	if err == nil && slices.ContainsFunc(record.Effect.Actions, func(a machine.Action) bool { return a.Verb != machine.Create }) {
+		err = w.findMissing(ctx, record.Data, j.made)
+	}
+	return j, err
+}
+
+func (j job) do(ctx context.Context, a machine.Action) error {
+	if err := j.Leader.Leading(); err != nil {
+		return err
+	}
+	switch a.Verb {
+	case machine.Create:
+		return j.create(ctx, a)
+	case machine.Count:
+		return j.mark(ctx, a, func(m *node.Marks) { m.Annotations[own.FencesAnnotation] = j.withFence(m.Annotations, a.At.Time()) })
+	case machine.TimeOut:
+		err := j.annotate(ctx, a, fencing.TimedOutAnnotation, stamp(a.At))
+		if err == nil && j.spec.StageOf(a.Template).Timeout == 0 {
+			// A lone template ends by outstaying its Lease.
+			return j.releaseLease(ctx, j.check.Name, a.Node)
+		}
+		return err
+	case machine.Delay:
+		return j.annotate(ctx, a, healthapi.HealthyDelayAnnotation, stamp(a.At))
+	case machine.Flag:
+		err := j.annotate(ctx, a, healthapi.OldRemediationAnnotation, new("flagon"))
+		if err == nil {
+			j.Metrics.Old(a.Node)
+		}
+		return err
+	case machine.Delete:
+		return j.delete(ctx, a)
+	case machine.Release:
+		return j.release(ctx, a)
+	case machine.Quarantine:
+		return j.quarantine(ctx, a)
+	}
+	return fmt.Errorf("this release cannot %s", a.Verb)
+}
+
+func stamp(at machine.Instant) *string {
+	if at == 0 {
+		return nil
+	}
+	return new(at.Time().Format(time.RFC3339))
+}
+
+// stillUnhealthy reads the node live, since the decision came from a cache.
+func (j job) stillUnhealthy(ctx context.Context, a machine.Action) (*corev1.Node, error) {
+	live, err := j.API.GetNode(ctx, a.Node)
+	if err != nil {
+		return nil, err
+	}
+	if live == nil || string(live.UID) != a.UID || !j.spec.selects(live) || excluded(live) || Quarantined(live) {
+		return nil, errChanged
+	}
+	seen := j.spec.examine(live)
+	if !seen.failing || seen.due.After(j.Now()) && (!a.Early || !seen.notReady) {
+		return nil, errChanged
+	}
+	if broken, ended := j.Link.Outage(); broken || ended.After(j.decided) {
+		return nil, errors.New("the API server has been unreachable since the decision")
+	}
+	return live, nil
+}
+
+func (j job) create(ctx context.Context, a machine.Action) error {
+	template, err := j.template(ctx, a.Template)
+	if err != nil {
+		return err
+	}
+	live, err := j.stillUnhealthy(ctx, a)
+	if err != nil {
+		return err
+	}
+	if a.Fence && j.policy.Exhausted(fencesIn(live.Annotations), j.Now()) {
+		return errChanged
+	}
+	lease := machine.Renewal{Node: a.Node, UID: a.UID, Duration: j.spec.StageOf(a.Template).LeaseDuration()}
+	if err := j.holdLease(ctx, j.check.Name, lease); err != nil {
+		return err
+	}
+	if err := j.Leader.Leading(); err != nil {
+		return err
+	}
+	o := build(j.check, template, live)
+	switch err = j.API.CreateObject(ctx, o); {
+	case apierrors.IsAlreadyExists(err):
+		// Ours, if an earlier request arrived late.
+		if found, _ := j.API.GetObject(ctx, kindOf(a.Template), o.GetNamespace(), o.GetName()); found != nil && ownerOf(found) == j.check.Name {
+			return nil
+		}
+	case err == nil:
+		j.event(j.check, corev1.EventTypeNormal, "RemediationCreated", "Created %s %s for node %s", o.GetKind(), o.GetName(), a.Node)
+	}
+	return err
+}
+
+// owned returns the check's remediations that an action is about.
+func (j job) owned(a machine.Action) []*Object {
+	return slices.DeleteFunc(slices.Clone(j.made[a.Node]), func(o *Object) bool {
+		return ownerOf(o) != j.check.Name || o.GetDeletionTimestamp() != nil || a.Template.Kind != "" && !madeFrom(o, a.Template)
+	})
+}
+
+func (j job) annotate(ctx context.Context, a machine.Action, key string, value *string) error {
+	for _, o := range j.owned(a) {
+		if err := j.API.AnnotateObject(ctx, o, map[string]*string{key: value}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (j job) delete(ctx context.Context, a machine.Action) error {
+	if !a.Begun {
+		// Deleting interrupts a fence and lifts its taints, so the cache's word is not enough.
+		live, err := j.API.GetNode(ctx, a.Node)
+		if err != nil {
+			return err
+		}
+		if live != nil && string(live.UID) == a.UID && j.spec.selects(live) && j.spec.examine(live).failing {
+			return errChanged
+		}
+	}
+	for _, o := range j.owned(a) {
+		if err := j.API.DeleteObject(ctx, o); err != nil {
+			return err
+		}
+		j.event(j.check, corev1.EventTypeNormal, "RemediationRemoved", "Deleted %s %s of node %s", o.GetKind(), o.GetName(), a.Node)
+	}
+	return nil
+}
+
+func (j job) release(ctx context.Context, a machine.Action) error {
+	if err := j.releaseLease(ctx, j.check.Name, a.Node); err != nil || a.UID == "" {
+		return err
+	}
+	return j.mark(ctx, a, func(m *node.Marks) { delete(m.Annotations, healthapi.ConfirmedHealthyAnnotation) })
+}
+
+// quarantine swaps the node's fences for a taint in one write, so that lifting the taint gives it a fresh count.
+func (j job) quarantine(ctx context.Context, a machine.Action) error {
+	if _, err := j.stillUnhealthy(ctx, a); err != nil {
+		return err
+	}
+	tainted := false
+	err := j.mark(ctx, a, func(m *node.Marks) {
+		if tainted = j.policy.Exhausted(fencesIn(m.Annotations), j.Now()) && !slices.ContainsFunc(m.Taints, isQuarantine); tainted {
+			m.Taints = append(m.Taints, corev1.Taint{Key: own.QuarantineTaint, Effect: corev1.TaintEffectNoSchedule})
+			delete(m.Annotations, own.FencesAnnotation)
+		}
+	})
+	if err == nil && tainted {
+		j.event(j.check, corev1.EventTypeWarning, "NodeQuarantined",
+			"Node %[1]s has failed again after %[2]d fences within %[3]s, and gets no more. To lift this: kubectl taint node %[1]s %[4]s-",
+			a.Node, j.policy.FenceCount, j.policy.FencePeriod, own.QuarantineTaint)
+	}
+	return err
+}
+
+// mark edits a Node. One that is gone needs no marks.
+func (j job) mark(ctx context.Context, a machine.Action, edit func(*node.Marks)) error {
+	if err := j.Nodes.Mark(ctx, a.Node, a.UID, edit); !errors.Is(err, node.ErrGone) {
+		return err
+	}
+	return nil
+}
+
+// withFence returns the node's list of fences with this one in it once, and without those that no longer count.
+func (j job) withFence(annotations map[string]string, fence time.Time) string {
+	var kept []string
+	for _, at := range fencesIn(annotations) {
+		if !at.Equal(fence) && j.Now().Sub(at) < j.policy.FencePeriod {
+			kept = append(kept, at.Format(time.RFC3339Nano))
+		}
+	}
+	kept = append(kept, fence.Format(time.RFC3339Nano))
+	return strings.Join(kept, ",")
+}

@@ -1,0 +1,113 @@
+package health
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	healthapi "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	machine "node-orchestrator.dev/orchestrator/fsm/health"
+)
+
+const (
+	phaseDisabled    = "Disabled"
+	phasePaused      = "Paused"
+	phaseRemediating = "Remediating"
+	phaseEnabled     = "Enabled"
+
+	reasonThreshold = "HealthyNodeThresholdChange"
+)
+
+func (s *subject) statusOf(record machine.Record, report machine.Report) healthapi.NodeHealthCheckStatus {
+	d, shown := record.Data, s.check.Status
+	status := healthapi.NodeHealthCheckStatus{
+		Conditions: slices.Clone(shown.Conditions), Phase: phaseEnabled, Reason: report.Summary,
+		ObservedNodes: new(s.facts.Observed), HealthyNodes: new(report.Healthy),
+	}
+	if problem := s.facts.Problem; problem != (machine.Obstacle{}) {
+		// The remediations cannot be seen, so what was known of them stays.
+		status.Phase, status.UnhealthyNodes = phaseDisabled, shown.UnhealthyNodes
+		s.setCondition(&status, healthapi.ConditionDisabled, true, problem.Reason, problem.Message)
+		return status
+	}
+	s.setCondition(&status, healthapi.ConditionDisabled, false, "NodeHealthCheckEnabled", "the spec and its templates are valid")
+	for _, p := range report.Unhealthy {
+		if status.UnhealthyNodes = append(status.UnhealthyNodes, unhealthyNode(p)); len(p.Remediations) > 0 {
+			status.Phase = phaseRemediating
+		}
+	}
+	if len(s.facts.Spec.Pauses) > 0 {
+		status.Phase, status.ObservedNodes = phasePaused, new(0)
+	}
+
+	// These conditions appear with their first use.
+	has := func(kind string) bool { return meta.FindStatusCondition(shown.Conditions, kind) != nil }
+	if d.Storm.Active || has(healthapi.ConditionStorm) {
+		message := "enough nodes are healthy"
+		if d.Storm.Cooling != 0 {
+			message = "enough nodes are healthy again, and the cooldown is running"
+		} else if d.Storm.Active {
+			message = "too few nodes are healthy"
+		}
+		s.setCondition(&status, healthapi.ConditionStorm, d.Storm.Active, reasonThreshold, message)
+		s.setCondition(&status, healthapi.ConditionCooldown, d.Storm.Cooling != 0, reasonThreshold, message)
+	}
+	if held := heldDomains(d); len(held) > 0 {
+		s.setCondition(&status, healthapi.ConditionDomainHeld, true, "CorrelatedFailure", s.holdMessage(strings.Join(held, ",")))
+		status.Reason += ". To approve: " + s.approveCommand(strings.Join(held, ","))
+	} else if has(healthapi.ConditionDomainHeld) {
+		s.setCondition(&status, healthapi.ConditionDomainHeld, false, "NoDomainHeld", "no failure domain is held")
+	}
+	return status
+}
+
+func (s *subject) setCondition(status *healthapi.NodeHealthCheckStatus, kind string, value bool, reason, message string) {
+	c := metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: reason, Message: message, LastTransitionTime: metav1.NewTime(s.Now())}
+	if value {
+		c.Status = metav1.ConditionTrue
+	}
+	meta.SetStatusCondition(&status.Conditions, c)
+}
+
+func unhealthyNode(p machine.Patient) healthapi.UnhealthyNode {
+	node := healthapi.UnhealthyNode{Name: p.Name, ConditionsHealthyTimestamp: seconds(p.HealthySince)}
+	if p.Delayed {
+		node.HealthyDelayed = new(true)
+	}
+	for _, r := range p.Remediations {
+		t := r.Template
+		node.Remediations = append(node.Remediations, healthapi.Remediation{
+			Resource: healthapi.ObjectReference{APIVersion: t.APIVersion, Kind: t.Kind, Namespace: t.Namespace, Name: r.Name, UID: types.UID(r.UID)},
+			Started:  metav1.NewTime(r.Started), TimedOut: seconds(r.TimedOut), TemplateName: t.Name,
+		})
+	}
+	return node
+}
+
+// seconds gives a time the precision that the API stores, so that it compares equal afterwards.
+func seconds(at time.Time) *metav1.Time {
+	if at.IsZero() {
+		return nil
+	}
+	return new(metav1.NewTime(at.Truncate(time.Second)))
+}
+
+func heldDomains(d machine.Data) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(d.Domains)), func(name string) bool { return !d.Domains[name].Held })
+}
+
+func (s *subject) holdMessage(domains string) string {
+	return fmt.Sprintf("Too many nodes have failed together in %s, so none of them is remediated. If the machines are really dead: %s",
+		domains, s.approveCommand(domains))
+}
+
+func (s *subject) approveCommand(domains string) string {
+	return fmt.Sprintf("kubectl annotate nodehealthcheck %s %s=%s", s.check.Name, own.ApproveDomainAnnotation, domains)
+}
