@@ -73,10 +73,8 @@ func Connect(kubeconfig string) (*Clients, error) {
 	builtIn.ContentType = runtime.ContentTypeProtobuf
 	builtIn.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
 	apart := rest.CopyConfig(builtIn)
-	apart.Proxy = config.Proxy
-	if apart.Proxy == nil {
-		apart.Proxy = http.ProxyFromEnvironment // A config with a proxy function shares no transport.
-	}
+	// HTTP/1.1 drops a connection whose request has timed out; HTTP/2 would go on using one to a dead server.
+	apart.NextProtos = []string{"http/1.1"}
 
 	var errs [6]error
 	c.Core, errs[0] = coreclient.NewForConfigAndClient(builtIn, c.HTTP)
