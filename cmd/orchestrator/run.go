@@ -47,6 +47,7 @@ func newRunCommand() *cobra.Command {
 	flags.IntVar(&config.AgentConcurrency, "agent-concurrency", 32, "fence agents that may run at once; each Python agent takes about 20 MiB")
 	flags.BoolVar(&config.AllowAgentScripts, "allow-agent-scripts", false, "admit agent options that run code or write files, such as password_script")
 	flags.BoolVar(&config.LegacyTaint, "legacy-no-execute-taint", false, "taint as FAR did up to 0.6, which evicts pods before the node is fenced")
+	flags.DurationVar(&config.DeviceCheckInterval, "device-check-interval", time.Hour, "time between two status reads of each fence device that a template covers; 0 turns them off")
 	flags.IntVar(&config.HistoryEntries, "history-entries", 1_000_000, "most transitions to keep")
 	flags.DurationVar(&config.HistoryAge, "history-age", 90*24*time.Hour, "longest that a transition is kept")
 	flags.StringVar(&level, "log-level", "info", "debug, info, warn or error")
@@ -59,6 +60,8 @@ func checkLimits(config service.Config) error {
 		return errors.New("--lease-duration must be at least 1s")
 	case config.AgentConcurrency < 1:
 		return errors.New("--agent-concurrency must be at least 1")
+	case config.DeviceCheckInterval != 0 && config.DeviceCheckInterval < time.Second:
+		return errors.New("--device-check-interval must be 0 or at least 1s")
 	case config.HistoryEntries < 1:
 		return errors.New("--history-entries must be at least 1")
 	case config.HistoryAge <= 0:

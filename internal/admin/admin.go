@@ -11,24 +11,27 @@ import (
 	"slices"
 	"strconv"
 
+	"node-orchestrator.dev/orchestrator/internal/devicecheck/report"
 	"node-orchestrator.dev/orchestrator/store"
 )
 
 type server struct {
 	store    *store.Store
 	diagrams map[string]string
+	devices  report.Source
 }
 
 // Handler serves the machines and history in s. diagrams maps each workflow to
 // its state diagram in Mermaid.
-func Handler(s *store.Store, diagrams map[string]string) http.Handler {
-	a := &server{store: s, diagrams: diagrams}
+func Handler(s *store.Store, diagrams map[string]string, devices report.Source) http.Handler {
+	a := &server{store: s, diagrams: diagrams, devices: devices}
 	mux := http.NewServeMux()
 	mux.Handle("/{$}", route(a.index, "workflow", "node", "state", "limit", "continue"))
 	mux.Handle("/api/v1/machines", route(a.machines, "workflow", "node", "state", "limit", "continue"))
 	mux.Handle("/api/v1/machines/{workflow}/{key...}", route(a.machine, "since", "limit", "continue"))
 	mux.Handle("/api/v1/history", route(a.history, "node", "since", "limit", "continue"))
 	mux.Handle("/api/v1/nodes/{name}", route(a.node, "since", "limit", "continue"))
+	mux.Handle("/api/v1/devices", route(a.deviceList, "node", "limit", "continue"))
 	mux.Handle("/api/v1/diagrams/{workflow}", route(a.diagram))
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		fail(w, refuse(http.StatusNotFound, "no route %.200q", r.URL.Path))
@@ -89,7 +92,7 @@ func reply[T any](w http.ResponseWriter, status int, body T) {
 	_ = e.Encode(body) // It fails only if the client has gone.
 }
 
-type list[T store.Machine | store.Transition] struct {
+type list[T store.Machine | store.Transition | report.Device] struct {
 	Items    []T    `json:"items"`
 	Continue string `json:"continue,omitempty"`
 }
@@ -181,6 +184,7 @@ type nodeReply struct {
 	Name     string                 `json:"name"`
 	Machines []store.Machine        `json:"machines"`
 	History  list[store.Transition] `json:"history"`
+	Devices  []report.Device        `json:"devices,omitzero"`
 }
 
 // node answers for any name, since a node that nothing has happened to has no
@@ -193,7 +197,7 @@ func (a *server) node(w http.ResponseWriter, r *http.Request, q query) error {
 	}
 	machines, _, err := a.store.Machines(store.MachineQuery{Node: name})
 	if err == nil {
-		reply(w, http.StatusOK, nodeReply{name, orEmpty(machines), history})
+		reply(w, http.StatusOK, nodeReply{name, orEmpty(machines), history, a.devicesOf(name)})
 	}
 	return err
 }

@@ -40,7 +40,7 @@ func fixture(t *testing.T) (http.Handler, *store.Store) {
 		must(t, s.Put(m, &store.Transition{Time: time.Now().Add(time.Duration(i-6) * time.Hour), Workflow: m.Workflow, Key: m.Key, Node: m.Node, Seq: m.Seq, To: m.State}))
 	}
 	must(t, s.Delete("remediation", "ns/gone", nil))
-	return Handler(s, map[string]string{"remediation": "stateDiagram-v2\n"}), s
+	return Handler(s, map[string]string{"remediation": "stateDiagram-v2\n"}, standby), s
 }
 
 func call(h http.Handler, method, target string) *httptest.ResponseRecorder {

@@ -36,7 +36,7 @@ func (s *service) listen() ([]port, error) {
 		return nil, errors.Join(fmt.Errorf("--admin-addr: %w", err), probes.Close())
 	}
 	s.Log.Info("listening", "metrics", probes.Addr().String(), "admin", api.Addr().String())
-	return []port{{probes, s.probes()}, {api, admin.Handler(s.store, diagrams)}}, nil
+	return []port{{probes, s.probes()}, {api, admin.Handler(s.store, diagrams, s.checker.Report)}}, nil
 }
 
 func (s *service) probes() http.Handler {

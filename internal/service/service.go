@@ -41,6 +41,7 @@ type Config struct {
 	LeaseDuration                   time.Duration
 	AgentConcurrency                int
 	AllowAgentScripts, LegacyTaint  bool
+	DeviceCheckInterval             time.Duration
 	HistoryEntries                  int
 	HistoryAge                      time.Duration
 	Log                             *slog.Logger
@@ -89,6 +90,7 @@ type workflow interface {
 
 // builders wire the workflows, by name. They may add to the service's caches.
 var builders = map[string]func(*service) workflow{
+	"health":      newHealthChecks,
 	"remediation": func(s *service) workflow { return s.remediations.watch() },
 }
 

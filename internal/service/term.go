@@ -39,6 +39,7 @@ func (s *service) lead(ctx context.Context) error {
 	for _, w := range s.workflows {
 		group.Go(func() error { return w.lead(ctx, term{ledger: claims}) })
 	}
+	group.Go(func() error { s.checker.Lead(ctx); return nil })
 	<-ctx.Done()
 	return group.Wait()
 }

@@ -1,0 +1,132 @@
+package devicecheck
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"node-orchestrator.dev/orchestrator/internal/devicecheck/report"
+)
+
+// maxListed bounds the names in one message.
+const maxListed = 5
+
+// overview is what one target's findings need to know about the others.
+type overview struct {
+	logins
+	// sharers lists the nodes of each device that has more than one, sorted.
+	sharers map[string][]string
+}
+
+func (t *term) overview() overview {
+	o := overview{logins: t.logins(), sharers: map[string][]string{}}
+	first := map[string]string{}
+	for g := range t.each {
+		if g.problem != nil {
+			continue
+		}
+		if other, ok := first[g.fingerprint]; !ok {
+			first[g.fingerprint] = g.node
+		} else if other != g.node {
+			o.sharers[g.fingerprint] = append(o.sharers[g.fingerprint], other, g.node)
+		}
+	}
+	for device, nodes := range o.sharers {
+		slices.Sort(nodes)
+		o.sharers[device] = slices.Compact(nodes)
+	}
+	return o
+}
+
+// findings are worked out when they are asked for, so that they cannot drift from the facts.
+func (t *term) findings(g *target, o overview) []report.Finding {
+	all := []report.Finding{}
+	add := func(kind report.Kind, message string) {
+		all = append(all, report.Finding{Kind: kind, Message: message})
+	}
+	if g.problem != nil {
+		if g.problem.Reason == reasonNoDevice {
+			add(report.NoDevice, g.problem.Message)
+		} else {
+			add(report.Unresolved, g.problem.Message)
+		}
+		return all
+	}
+	if nodes := o.sharers[g.fingerprint]; nodes != nil {
+		add(report.SharedDevice, fmt.Sprintf("%s is the device of more than one node: %s", g.address, listOf(nodes)))
+	}
+	n := t.notes[g.key]
+	if n.UUID != "" {
+		if node := t.Caches.Node(g.node); node != nil {
+			if same, known := compareUUIDs(n.UUID, node.Status.NodeInfo.SystemUUID); known && !same {
+				add(report.UUIDMismatch, fmt.Sprintf("the device has system UUID %s, and the Node has %s", n.UUID, node.Status.NodeInfo.SystemUUID))
+			}
+		}
+	}
+	if !n.OffAt.IsZero() {
+		add(report.OffWhileReady, fmt.Sprintf("the device read off at %s while the kubelet was renewing its Lease, so it may switch another machine",
+			n.OffAt.UTC().Format(time.RFC3339)))
+	}
+	switch refusal := t.refusal(g, o.logins); {
+	case !g.checkable:
+		add(report.NotCheckable, g.of.object.Spec.Template.Spec.Agent+" has no status action")
+	case refusal != "":
+		add(report.LoginFailed, refusal)
+	case g.last.failure != "":
+		add(report.Unreachable, g.last.failure)
+	case n.Unclear:
+		add(report.Unreachable, "the last check, before this replica began to lead, failed")
+	}
+	return all
+}
+
+// listOf names the first few of some sorted names.
+func listOf(names []string) string {
+	if len(names) > maxListed {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxListed], ", "), len(names)-maxListed)
+	}
+	return strings.Join(names, ", ")
+}
+
+// Report is a report.Source.
+func (c *Checker) Report(node string) (devices []report.Device, checking bool) {
+	c.during(func(t *term) {
+		checking = true
+		o := t.overview()
+		for key, tmpl := range t.templates {
+			for _, g := range tmpl.targets {
+				if node == "" || g.node == node {
+					devices = append(devices, t.describe(key, g, o))
+				}
+			}
+		}
+	})
+	slices.SortFunc(devices, func(a, b report.Device) int {
+		return cmp.Or(strings.Compare(a.Node, b.Node), strings.Compare(a.Template, b.Template))
+	})
+	return devices, checking
+}
+
+func (t *term) describe(key string, g *target, o overview) report.Device {
+	d := report.Device{
+		Node: g.node, Template: key, Agent: g.of.object.Spec.Template.Spec.Agent, Address: g.address,
+		Power: string(g.last.power), LastChecked: g.last.at, Findings: t.findings(g, o),
+	}
+	if !g.checkable {
+		return d
+	}
+	if !g.due.IsZero() {
+		d.NextCheck = later(g.due, t.barredUntil(g, o.logins))
+	}
+	switch n := t.notes[g.key]; {
+	case g.last.power != "":
+		d.Reachable, d.Login = new(true), report.LoginOK
+	case n.Refusals > 0 && !g.last.at.After(n.RefusedAt):
+		d.Reachable, d.Login, d.LastChecked = new(true), report.LoginRefused, n.RefusedAt
+	case g.last.failure != "":
+		d.Reachable = new(false)
+	}
+	return d
+}

@@ -1,0 +1,116 @@
+package devicecheck
+
+import (
+	"fmt"
+	"time"
+
+	"node-orchestrator.dev/orchestrator/actions/fence"
+)
+
+// This file keeps the checks from locking an account. An account is a set of
+// credentials, however many devices, Secrets and templates have it.
+
+const (
+	firstBackOff = time.Hour
+	lastBackOff  = 24 * time.Hour
+	// maxStrikes is how many devices may refuse an account, with none accepting
+	// it in between, before the others are spared the attempt.
+	maxStrikes = 3
+)
+
+func backOff(refusals int) time.Duration {
+	return min(firstBackOff<<min(max(refusals-1, 0), 8), lastBackOff)
+}
+
+// account sums up the notes on one account.
+type account struct {
+	strikes int
+	last    time.Time
+}
+
+// logins is the state of every account that has strikes.
+type logins map[uint64]account
+
+func (t *term) logins() logins {
+	all := logins{}
+	for _, n := range t.notes {
+		if n.Strikes > 0 {
+			a := all[n.account]
+			all[n.account] = account{a.strikes + n.Strikes, later(a.last, n.RefusedAt)}
+		}
+	}
+	return all
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+// until is when the device may be tried again, as far as its own refusals go.
+func (n note) until() time.Time {
+	if n.Refusals == 0 {
+		return time.Time{}
+	}
+	return n.RefusedAt.Add(backOff(n.Refusals))
+}
+
+// until is when the account may be tried again on any device.
+func (a account) until() time.Time {
+	if a.strikes < maxStrikes {
+		return time.Time{}
+	}
+	return a.last.Add(backOff(a.strikes - maxStrikes + 1))
+}
+
+// barredUntil is when g may next be logged in to.
+func (t *term) barredUntil(g *target, l logins) time.Time {
+	return later(t.notes[g.key].until(), l[g.account].until())
+}
+
+// refusal explains a login that was refused or is withheld, or is "".
+func (t *term) refusal(g *target, l logins) string {
+	until := t.barredUntil(g, l).UTC().Format(time.RFC3339)
+	switch {
+	case t.notes[g.key].Refusals > 0:
+		return fmt.Sprintf("the device refused the login; no new try before %s, unless the credentials change", until)
+	case l[g.account].strikes >= maxStrikes:
+		return fmt.Sprintf("other devices refused the same credentials; no try before %s, unless they change", until)
+	}
+	return ""
+}
+
+// mayRisk says whether one more login may start beside inFlight others of g's
+// account. Were they all refused, they must not overshoot maxStrikes.
+func (t *term) mayRisk(g *target, l logins, inFlight int) bool {
+	return inFlight == 0 || t.proven[g.account] || inFlight+l[g.account].strikes < maxStrikes
+}
+
+// noteLogin learns from a command that ran.
+func (t *term) noteLogin(g *target, result fence.Result, now time.Time) {
+	n := t.notes[g.key]
+	n.Version, n.content, n.account = g.version, g.content, g.account
+	switch {
+	case result.LoginFailed:
+		// A device that is known to refuse says nothing new about an account that works elsewhere.
+		if n.Refusals == 0 || t.logins()[g.account].strikes >= maxStrikes {
+			n.Strikes++
+			delete(t.proven, g.account)
+		}
+		n.Refusals, n.RefusedAt, n.Unclear = n.Refusals+1, now, false
+	case result.Outcome == fence.OK:
+		n.failure = failure{}
+		t.proven[g.account] = true
+		for key, other := range t.notes {
+			if other.account == g.account && other.Strikes > 0 {
+				other.Strikes = 0
+				t.setNote(key, other)
+			}
+		}
+	case !g.builtin && n.Refusals == 0:
+		n.Unclear = true
+	}
+	t.setNote(g.key, n)
+}

@@ -1,0 +1,184 @@
+package devicecheck
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	// maxNotes bounds the unpacked size of stored notes.
+	maxNotes = 32 << 20
+	// A term that follows loopStarts others within loopWindow is taken for part of a restart loop.
+	loopStarts = 2
+	loopWindow = 30 * time.Minute
+)
+
+// document is the stored form of a notebook.
+type document struct {
+	Starts []time.Time     `json:"starts"`
+	Notes  map[string]note `json:"notes"`
+}
+
+// note is what must outlast a restart or a failover about one target. A healthy device has none.
+type note struct {
+	failure
+	suspicion
+}
+
+// failure is about the login, and holds for one version of the parameters.
+type failure struct {
+	Version string `json:"version,omitempty"`
+	// Refusals counts the refused logins in a row, the last at RefusedAt.
+	Refusals  int       `json:"refusals,omitempty"`
+	RefusedAt time.Time `json:"refusedAt,omitzero"`
+	// Strikes counts those that tell against the account as a whole.
+	Strikes int `json:"strikes,omitempty"`
+	// Unclear says that an agent failed in words that may hide a refused login.
+	// A restart then does not bring the next check forward.
+	Unclear bool `json:"unclear,omitempty"`
+
+	content, account uint64
+}
+
+// suspicion is evidence that a device is another machine's, and holds for that device.
+type suspicion struct {
+	Device string `json:"device,omitempty"`
+	// OffAt is when it read off while the kubelet was running.
+	OffAt time.Time `json:"offAt,omitzero"`
+	// UUID is its system UUID, if that was not the Node's.
+	UUID string `json:"uuid,omitempty"`
+}
+
+// notebook holds the notes, by their targets' keys. They are nil until they have been loaded.
+type notebook struct {
+	notes   map[string]note
+	unsaved bool
+	// writable says that this term has stored its notes once.
+	writable bool
+	// starts are the times at which recent terms began to check, ending with this one.
+	starts []time.Time
+}
+
+// looping says that terms are ending so soon that one may not live to record a refusal.
+func (b *notebook) looping() bool { return len(b.starts) > loopStarts }
+
+func (b *notebook) setNote(key string, n note) {
+	if n.Refusals == 0 && !n.Unclear {
+		n.failure = failure{}
+	}
+	if n.OffAt.IsZero() && n.UUID == "" {
+		n.suspicion = suspicion{}
+	}
+	before, after := b.notes[key], n
+	before.content, before.account, after.content, after.account = 0, 0, 0, 0
+	b.unsaved = b.unsaved || before != after
+	if b.notes[key] = n; n == (note{}) {
+		delete(b.notes, key)
+	}
+}
+
+// deviceID changes when the target gets another device, or a person asks for a fresh start.
+func (g *target) deviceID() string {
+	return digest(g.fingerprint + g.of.object.Annotations[RecheckAnnotation])
+}
+
+// reviewNote drops what no longer applies to g's parameters.
+func (t *term) reviewNote(g *target) {
+	n, ok := t.notes[g.key]
+	if !ok || g.problem != nil {
+		return
+	}
+	// An edit that leaves this node's parameters as they were earns no new try.
+	if n.Version == g.version || n.content == g.content {
+		n.Version, n.content, n.account = g.version, g.content, g.account
+	} else {
+		n.failure = failure{}
+	}
+	if n.Device != g.deviceID() {
+		n.suspicion = suspicion{}
+	}
+	// Another replica's clock may have been ahead.
+	if now := time.Now(); n.RefusedAt.After(now) {
+		n.RefusedAt = now
+	}
+	t.setNote(g.key, n)
+}
+
+func (t *term) dropOrphanNotes() {
+	for key := range t.notes {
+		namespace, rest, _ := strings.Cut(key, "/")
+		name, node, _ := strings.Cut(rest, "/")
+		if tmpl := t.templates[namespace+"/"+name]; tmpl == nil || !tmpl.behind && tmpl.targets[node] == nil {
+			t.setNote(key, note{})
+		}
+	}
+}
+
+func (t *term) loadNotes(ctx context.Context) error {
+	var loaded bool
+	if t.locked(func() { loaded = t.notes != nil }); loaded {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
+	data, err := t.API.LoadNotes(ctx)
+	if err != nil {
+		return fmt.Errorf("reading the record of refused logins: %w", err)
+	}
+	stored, err := unpack(data)
+	if err != nil {
+		t.Log.Warn("the record of refused logins is damaged; each device gets one more try", "error", err)
+	}
+	if err != nil || stored.Notes == nil {
+		stored.Notes = map[string]note{}
+	}
+	recent := slices.DeleteFunc(stored.Starts, func(start time.Time) bool { return time.Since(start).Abs() > loopWindow })
+	t.locked(func() {
+		t.notes, t.starts = stored.Notes, append(recent[max(len(recent)-loopStarts, 0):], time.Now())
+		t.unsaved = t.looping() // Otherwise a loop that checks nothing would seem to have ended.
+	})
+	return nil
+}
+
+func (t *term) saveNotes(ctx context.Context) error {
+	var data []byte
+	var err error
+	t.locked(func() {
+		data, err = json.Marshal(document{t.starts, t.notes})
+		t.unsaved = false
+	})
+	if err == nil {
+		ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+		defer cancel()
+		err = t.API.SaveNotes(ctx, pack(data))
+	}
+	t.locked(func() { t.writable, t.unsaved = err == nil, t.unsaved || err != nil })
+	return err
+}
+
+// pack compresses, so that a note on every node of the largest cluster fits in a ConfigMap.
+func pack(data []byte) []byte {
+	var packed bytes.Buffer
+	w := gzip.NewWriter(&packed)
+	_, _ = w.Write(data) // A bytes.Buffer takes everything.
+	_ = w.Close()
+	return packed.Bytes()
+}
+
+func unpack(data []byte) (stored document, err error) {
+	if len(data) == 0 {
+		return stored, nil
+	}
+	r, err := gzip.NewReader(bytes.NewReader(data))
+	if err == nil {
+		err = json.NewDecoder(io.LimitReader(r, maxNotes)).Decode(&stored)
+	}
+	return stored, err
+}

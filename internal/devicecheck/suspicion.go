@@ -1,0 +1,138 @@
+package devicecheck
+
+import (
+	"context"
+	"encoding/hex"
+	"slices"
+	"strings"
+	"time"
+
+	"node-orchestrator.dev/orchestrator/actions/fence"
+	"node-orchestrator.dev/orchestrator/internal/kube"
+)
+
+// This file looks for evidence that a device switches another machine than its node's.
+
+const (
+	leasePoll = 2 * time.Second
+	// leasePatience is many times a kubelet's 10 s between renewals.
+	leasePatience = 2 * time.Minute
+)
+
+// doubt is a reading of off for a node that is Ready. Most such nodes have only
+// just died. It becomes a finding if the Lease then advances and the device
+// reads off once more, since somebody might have switched it on in between.
+type doubt struct {
+	bootID string
+	alive  bool
+}
+
+// weigh looks at a routine check's result.
+func (t *term) weigh(r *run, result fence.Result, now time.Time) {
+	g := r.target
+	node := t.Caches.Node(g.node)
+	if result.Outcome != fence.OK || node == nil {
+		return
+	}
+	n, info := t.notes[g.key], node.Status.NodeInfo
+	n.Device = g.deviceID()
+	same, known := compareUUIDs(result.SystemUUID, info.SystemUUID)
+	if same {
+		n.suspicion = suspicion{} // It is the right machine, whatever it was before.
+	} else if known {
+		n.UUID = result.SystemUUID
+	}
+	_, fenced := t.Caches.Fences()[g.node]
+	switch {
+	case result.Power != fence.PowerOff || g.fabric || fenced:
+		g.doubt = nil
+	case r.doubt != nil && r.doubt == g.doubt && r.doubt.bootID == info.BootID:
+		n.Device, n.OffAt, g.doubt = g.deviceID(), now, nil
+	case !t.notes[g.key].OffAt.IsZero():
+		n.Device, n.OffAt = g.deviceID(), t.notes[g.key].OffAt
+	case !kube.Ready(node):
+		g.doubt = nil
+	case g.doubt == nil || g.doubt == r.doubt:
+		d := &doubt{bootID: info.BootID}
+		g.doubt = d
+		t.tasks.Go(func() { t.settle(r.parent, g, d) })
+	case g.doubt.alive:
+		g.due, g.routine = now, false // This run began too early to count.
+	}
+	t.setNote(g.key, n)
+}
+
+// settle asks for a second reading if the kubelet shows a sign of life.
+func (t *term) settle(ctx context.Context, g *target, d *doubt) {
+	alive := t.leaseAdvances(ctx, g.node)
+	t.locked(func() {
+		switch {
+		case g.doubt != d:
+		case alive:
+			d.alive, g.due, g.routine = true, time.Now(), false
+			t.toSchedule.raise()
+		default:
+			g.doubt = nil
+			t.toPublish.raise()
+		}
+	})
+}
+
+// leaseAdvances compares the Lease only with itself, so no clock of the node's matters.
+func (t *term) leaseAdvances(ctx context.Context, name string) bool {
+	ctx, cancel := context.WithTimeout(ctx, leasePatience)
+	defer cancel()
+	var first *time.Time
+	for {
+		if node := t.Caches.Node(name); node == nil || !kube.Ready(node) {
+			return false
+		}
+		if lease, err := t.API.GetNodeLease(ctx, name); err == nil && lease != nil && lease.Spec.RenewTime != nil {
+			if first == nil {
+				first = &lease.Spec.RenewTime.Time
+			} else if !first.Equal(lease.Spec.RenewTime.Time) {
+				return true
+			}
+		}
+		if !sleep(ctx, leasePoll) {
+			return false
+		}
+	}
+}
+
+// compareUUIDs compares two system UUIDs, unless either is missing or a placeholder.
+func compareUUIDs(device, node string) (same, known bool) {
+	a, b := parseUUID(device), parseUUID(node)
+	if a == nil || b == nil {
+		return false, false
+	}
+	reversed := slices.Clone(a)
+	slices.Reverse(reversed)
+	// SMBIOS stores the first three groups little-endian and IPMI all sixteen bytes, and firmware mixes them up.
+	orders := [][]byte{a, swapGroups(a), reversed, swapGroups(reversed)}
+	raw := swapGroups(a)
+	slices.Reverse(raw)
+	orders = append(orders, raw, swapGroups(raw))
+	return slices.ContainsFunc(orders, func(order []byte) bool { return slices.Equal(order, b) }), true
+}
+
+func swapGroups(id []byte) []byte {
+	id = slices.Clone(id)
+	slices.Reverse(id[0:4])
+	slices.Reverse(id[4:6])
+	slices.Reverse(id[6:8])
+	return id
+}
+
+// placeholders are what firmware reports when no UUID was ever set.
+var placeholders = []string{
+	strings.Repeat("00", 16), strings.Repeat("ff", 16), "03000200040005000006000700080009", "00020003000400050006000700080009",
+}
+
+func parseUUID(text string) []byte {
+	id, err := hex.DecodeString(strings.ReplaceAll(strings.TrimSpace(text), "-", ""))
+	if err != nil || len(id) != 16 || slices.Contains(placeholders, hex.EncodeToString(id)) {
+		return nil
+	}
+	return id
+}
