@@ -1,0 +1,127 @@
+package fencing
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"node-orchestrator.dev/orchestrator/actions/fence"
+	api "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	"node-orchestrator.dev/orchestrator/fsm/disruption"
+	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
+)
+
+// This file judges releases, taints, debts and what is left at the end.
+
+// checkRelease sees a request that would release a node's workloads as it is sent.
+func (s *ports) checkRelease(j *job, nodeUID string) {
+	r := j.run
+	switch {
+	case j.record.Effect.Kind != machine.Release:
+		s.violate(r, "effect-follows-commit", "workloads are released for a record that names %s", j.record.Effect)
+	case nodeUID != j.record.Data.Target.UID:
+		s.violate(r, "same-uid", "the workloads of another Node are released")
+	case s.p.Leading() != nil:
+		s.violate(r, "only-the-leader-acts", "workloads are released by a replica that does not lead")
+	case r.interrupted < j.began:
+		s.violate(r, "nothing-after-interruption", "workloads are released after the interruption")
+	case r.readable() && !s.single(r) && r.sawOff != j.record.Epoch:
+		s.violate(r, "release-on-evidence", "workloads are released by a leader that has not seen the machine off")
+	case r.sawOff == 0 && !r.confirmed:
+		s.violate(r, "release-on-evidence", "workloads are released, though no command has succeeded")
+	}
+}
+
+// released sees the request take effect.
+func (s *ports) released(j *job, heldUp bool) {
+	r := j.run
+	host, device := s.w.Host(r.node), s.devices[r.node]
+	switch {
+	case !r.readable() || s.single(r) || !host.On:
+	case heldUp:
+		s.limit("release held up by a freeze or the network until the machine was on")
+	case device.Host == host && device.selfStarts > r.starts:
+		s.limit("something else powered the machine on just after it was seen off")
+	case device.Host != host && (s.w.Outages > 0 || s.p.Replica.Skew > 0 || !host.Running() || r.nodeDeleted):
+		s.limit("wrong device, while the node's Lease looked stale")
+	default:
+		s.violate(r, "release-on-evidence", "workloads are released while the machine is on")
+	}
+}
+
+func tainted(node *corev1.Node) bool { return hasTaint(node.Spec.Taints, api.TaintKey) }
+
+// checkTaints sees a write to a Node land.
+func (s *ports) checkTaints(j *job, node *corev1.Node, next []corev1.Taint, heldUp bool) {
+	for _, taint := range next {
+		if !hasTaint(node.Spec.Taints, taint.Key) {
+			s.w.Say(s.p.Replica.Name, "taints %s with %s", node.Name, taint.Key)
+			s.strays[node.Name] = s.strays[node.Name] || heldUp
+		}
+	}
+	for _, taint := range node.Spec.Taints {
+		if hasTaint(next, taint.Key) {
+			continue
+		}
+		s.w.Say(s.p.Replica.Name, "removes %s from %s", taint.Key, node.Name)
+		if s.theirs[taintID{string(node.UID), taint.Key}] {
+			s.violate(j.run, "only-our-taints", "a person's taint %s is removed", taint.Key)
+		}
+	}
+}
+
+func (f *Fencing) checkUntainted(node *corev1.Node) {
+	for _, taint := range node.Spec.Taints {
+		switch {
+		case f.theirs[taintID{string(node.UID), taint.Key}]:
+		case f.strays[node.Name]:
+			f.limit("taint held up by a freeze or the network until after the clean-up")
+		default:
+			f.violate(&run{key: node.Name, node: node.Name}, "no-taint-left", "%s is still there", taint.Key)
+		}
+	}
+}
+
+func (f *Fencing) claimDropped(claim disruption.Claim) {
+	if claim.Kind != disruption.Fencing {
+		return
+	}
+	// A ledger that is rebuilt while the checkpoint is missing cannot know of the claim, which comes back with it.
+	if r := f.runOf(claim.UID); r.cr == nil || r.cr.Annotations[own.CheckpointAnnotation] != "" {
+		f.checkPaid(r, "debt-holds-claim", "its claim is dropped")
+	}
+}
+
+// checkPaid demands that a machine which the run switched off is on again, or that we have a reason.
+func (f *Fencing) checkPaid(r *run, invariant, when string) {
+	d := f.devices[r.node]
+	if d.offBy != r {
+		return
+	}
+	onlyFailures := !slices.ContainsFunc(r.commands, func(c *command) bool { return c.touched && c.result.Outcome != fence.Failed })
+	switch {
+	case r.last.Data.Power == machine.Forgiven && (r.forgiven || r.nodeDeleted):
+		f.w.Counts["debts forgiven"]++
+	case r.last.Data.Power == machine.Unverified && onlyFailures:
+		f.limit("off reported failure but acted, and the device could not be read")
+	case r.tooLate:
+		f.limit("device acted over 5 s after a killed command of a deleted remediation")
+	default:
+		f.violate(r, invariant, "%s, and %s is off", when, d.Host.Name)
+	}
+	d.offBy = nil
+}
+
+// checkOutcome looks at a run that has come to rest.
+func (f *Fencing) checkOutcome(r *run) {
+	succeeded := r.last.State == machine.Succeeded
+	shown := meta.FindStatusCondition(r.cr.Status.Conditions, api.ConditionSucceeded)
+	switch {
+	case shown == nil || (shown.Status == "True") != succeeded || shown.Status == "Unknown":
+		f.violate(r, "status-is-true", "the state is %s, and the status shows %v", r.last.State, shown)
+	case f.w.Ledger.Exists() && f.w.Ledger.Holds(r.node, r.uid):
+		f.violate(r, "claims-drain", "the state is %s, and the claim is still held", r.last.State)
+	}
+}

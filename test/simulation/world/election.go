@@ -1,0 +1,124 @@
+package world
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// This file models internal/leader, with its default periods.
+const (
+	leaseDuration = 15 * time.Second
+	leaseTrust    = 10 * time.Second
+	leaseRenewal  = 2 * time.Second
+	yieldPeriod   = 3 * time.Second
+	offerCooldown = time.Minute
+)
+
+type lease struct {
+	holder  string
+	renewed time.Duration
+}
+
+// Term is one spell of leadership.
+type Term struct {
+	// Ledger is the real ledger, opened for this term.
+	Ledger *TermLedger
+
+	process     *Process
+	ctx         context.Context
+	cancel      context.CancelFunc
+	renewed     time.Duration
+	lost        bool
+	handingOver bool
+}
+
+var errNotLeading = errors.New("not leading")
+
+// Leading returns nil only in a term whose last renewal is young.
+func (p *Process) Leading() error {
+	if t := p.term; t == nil || t.ctx.Err() != nil || p.World.now-t.renewed >= leaseTrust {
+		return errNotLeading
+	}
+	return nil
+}
+
+// Leader is the process that may act, if there is one.
+func (w *World) Leader() *Process {
+	for _, r := range w.Replicas {
+		if r.Process != nil && r.Process.Leading() == nil {
+			return r.Process
+		}
+	}
+	return nil
+}
+
+// HandOver ends the term if a standby on another node can take over.
+func (p *Process) HandOver() bool {
+	for _, r := range p.World.Replicas {
+		other := r.Process
+		if p.term != nil && other != nil && r.Node != p.Replica.Node && !other.frozen && other.reachable() && p.World.now >= other.noOffersUntil {
+			p.term.handingOver = true
+			p.term.end("it hands over")
+			return true
+		}
+	}
+	return false
+}
+
+// campaign renews the Lease or tries to take it, again and again.
+func (p *Process) campaign() {
+	w, identity := p.World, p.Replica.Disk.Identity()
+	p.After(leaseRenewal, p.campaign)
+	switch t := p.term; {
+	case t == nil:
+		free := w.lease.holder == "" || w.lease.holder == identity || w.now-w.lease.renewed >= leaseDuration
+		if free && p.reachable() && w.now >= p.yieldUntil && !p.leaving {
+			w.lease = lease{identity, w.now}
+			p.term = &Term{process: p, renewed: w.now}
+			p.term.ctx, p.term.cancel = context.WithCancel(context.Background())
+			p.Go(p.term.serve)
+		}
+	case t.lost:
+	case w.now-t.renewed >= leaseTrust || p.reachable() && w.lease.holder != identity:
+		t.lost = true
+		t.end("its Lease has lapsed")
+	case p.reachable():
+		w.lease.renewed, t.renewed = w.now, w.now
+	}
+}
+
+func (t *Term) end(why string) {
+	if t.ctx.Err() == nil {
+		t.process.World.Say(t.process.Replica.Name, "stops leading: %s", why)
+		t.cancel()
+	}
+}
+
+// serve is what internal/service does in a term.
+func (t *Term) serve() {
+	p, w := t.process, t.process.World
+	if err := t.openLedger(); err != nil {
+		t.end(err.Error())
+	} else {
+		w.Say(p.Replica.Name, "leads, in epoch %d", t.Ledger.Epoch())
+		running := len(p.loops)
+		for _, l := range p.loops {
+			p.Go(func() { l.lead(t); running-- })
+		}
+		p.Await(func() bool { return running == 0 && t.ctx.Err() != nil })
+	}
+	p.term = nil
+	if !t.lost || t.handingOver || p.leaving {
+		if p.reachable() && w.lease.holder == p.Replica.Disk.Identity() {
+			w.lease.holder = ""
+		}
+		p.yieldUntil = w.now + yieldPeriod
+	}
+	if t.handingOver {
+		p.noOffersUntil = w.now + offerCooldown
+	}
+	if p.leaving {
+		p.leave()
+	}
+}

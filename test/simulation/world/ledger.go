@@ -1,0 +1,173 @@
+package world
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"node-orchestrator.dev/orchestrator/actions/ledger"
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	"node-orchestrator.dev/orchestrator/fsm/disruption"
+	"node-orchestrator.dev/orchestrator/internal/kube"
+	"node-orchestrator.dev/orchestrator/internal/policy"
+)
+
+// Ledger is the ledger's ConfigMap.
+type Ledger struct {
+	// Claims are those last written. The loss of the ConfigMap does not revoke them.
+	Claims []disruption.Claim
+	// Dropped, if set, sees each claim that a write removes.
+	Dropped func(disruption.Claim)
+
+	doc     []byte
+	version string
+}
+
+// Holds reports whether the object with that UID has the node's claim.
+func (l *Ledger) Holds(node, uid string) bool {
+	return slices.ContainsFunc(l.Claims, func(c disruption.Claim) bool { return c.Node == node && c.UID == uid })
+}
+
+// Exists is false from the ConfigMap's loss until the next write.
+func (l *Ledger) Exists() bool { return l.version != "" }
+
+// LoseLedger deletes the ledger's ConfigMap.
+func (w *World) LoseLedger() {
+	w.Say("world", "the ledger is deleted")
+	w.Ledger.doc, w.Ledger.version = nil, ""
+}
+
+type backend struct{ *Process }
+
+func (b backend) Load(ctx context.Context) (doc []byte, version string, err error) {
+	err = b.Call(ctx, "read ledger", func() { doc, version = b.World.Ledger.doc, b.World.Ledger.version })
+	return doc, version, err
+}
+
+func (b backend) Save(ctx context.Context, doc []byte, version string) (string, error) {
+	l, next := &b.World.Ledger, strconv.Itoa(b.World.Serial())
+	return next, b.Write(ctx, "write ledger", func() error {
+		if version != l.version {
+			return ledger.ErrConflict
+		}
+		var written struct{ Claims []disruption.Claim }
+		must(json.Unmarshal(doc, &written))
+		before := l.Claims
+		l.doc, l.version, l.Claims = doc, next, written.Claims
+		for _, c := range l.Claims {
+			if !slices.ContainsFunc(before, func(old disruption.Claim) bool { return old.UID == c.UID }) {
+				b.World.Say(b.Replica.Name, "claims %s for %s", c.Node, c.Holder)
+			}
+		}
+		for _, c := range before {
+			if l.Holds(c.Node, c.UID) {
+				continue
+			}
+			if b.World.Say(b.Replica.Name, "drops the claim of %s on %s", c.Holder, c.Node); l.Dropped != nil {
+				l.Dropped(c)
+			}
+		}
+		return nil
+	})
+}
+
+// TermLedger lets one task at a time into the calls that write. Inside, a
+// second would block on a real channel, and the scheduler with it.
+type TermLedger struct {
+	*ledger.Ledger
+	process *Process
+	busy    bool
+}
+
+func (l *TermLedger) enter() (leave func()) {
+	l.process.Await(func() bool { return !l.busy })
+	l.busy = true
+	return func() { l.busy = false }
+}
+
+// Acquire is the ledger's.
+func (l *TermLedger) Acquire(ctx context.Context, r disruption.Request) (*disruption.Refusal, error) {
+	defer l.enter()()
+	return l.Ledger.Acquire(ctx, r)
+}
+
+// Restore is the ledger's.
+func (l *TermLedger) Restore(ctx context.Context, c disruption.Claim) error {
+	defer l.enter()()
+	return l.Ledger.Restore(ctx, c)
+}
+
+// Release is the ledger's.
+func (l *TermLedger) Release(ctx context.Context, node, uid string) error {
+	defer l.enter()()
+	return l.Ledger.Release(ctx, node, uid)
+}
+
+func (t *Term) openLedger() error {
+	p := t.process
+	claims := func(live bool) (all []disruption.Claim, highest uint64) {
+		for _, l := range p.loops {
+			some, epoch := l.claims(live)
+			all, highest = append(all, some...), max(highest, epoch)
+		}
+		return all, highest
+	}
+	options := ledger.Options{
+		Backend: backend{p}, Owner: p.Replica.Disk.Identity(), Rules: p.Rules, Leading: p.Leading, OnChange: p.reconsider, Log: p.Log,
+		Rebuild: func(ctx context.Context) (all []disruption.Claim, highest uint64, err error) {
+			err = p.Call(ctx, "list records", func() { all, highest = claims(true) })
+			return all, highest, err
+		},
+	}
+	_, options.MinEpoch = claims(false)
+	opened, err := ledger.Open(t.ctx, options)
+	t.Ledger = &TermLedger{Ledger: opened, process: p}
+	return err
+}
+
+// PolicyName names the DisruptionPolicy that counts.
+const PolicyName = "default"
+
+// EditPolicy changes the DisruptionPolicy, which it creates if need be.
+func (w *World) EditPolicy(edit func(*own.DisruptionPolicySpec)) {
+	w.Policies.Create(&own.DisruptionPolicy{
+		ObjectMeta: metav1.ObjectMeta{Name: PolicyName}, Spec: own.DisruptionPolicySpec{TopologyKey: corev1.LabelTopologyZone},
+	})
+	w.Policies.Edit(PolicyName, func(p *own.DisruptionPolicy) { edit(&p.Spec) })
+}
+
+// Pause pauses or resumes fencing.
+func (w *World) Pause(paused bool) {
+	if current := w.Policies.Get(PolicyName); paused == (current != nil && current.Spec.Fencing.Pause != nil) {
+		return
+	}
+	w.Say("operator", "sets the pause of fencing to %t", paused)
+	w.EditPolicy(func(spec *own.DisruptionPolicySpec) {
+		if spec.Fencing.Pause = nil; paused {
+			spec.Fencing.Pause = &own.Pause{By: "operator"}
+		}
+	})
+}
+
+// Rules is what the process's caches say of the policy and the fleet.
+func (p *Process) Rules() (disruption.Policy, disruption.Fleet) {
+	var rules disruption.Policy
+	if cached := p.Policies.Get(PolicyName); cached != nil {
+		rules.MaxDisrupted, rules.MaxDisruptedPerDomain = policy.Limit(cached.Spec.MaxDisrupted), policy.Limit(cached.Spec.MaxDisruptedPerDomain)
+		if pause := cached.Spec.Fencing.Pause; pause != nil {
+			rules.Fencing.Pause = &disruption.Pause{By: pause.By}
+		}
+	}
+	fleet := disruption.Fleet{Nodes: len(p.Nodes.objects), DomainSize: map[string]int{}, ControlPlane: map[string]bool{}}
+	for name, node := range p.Nodes.objects {
+		fleet.DomainSize[node.Labels[corev1.LabelTopologyZone]]++
+		if kube.ControlPlane(node) {
+			fleet.ControlPlane[name] = kube.Ready(node)
+		}
+	}
+	return rules, fleet
+}

@@ -1,0 +1,206 @@
+package world
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	"node-orchestrator.dev/orchestrator/store"
+)
+
+// Replica is a place where the orchestrator runs. It outlives its processes.
+type Replica struct {
+	Name string
+	// Node is the node that it runs on.
+	Node string
+	Disk *store.Store
+	// Skew is how far its clock is ahead.
+	Skew time.Duration
+	// Process is nil while it is down.
+	Process *Process
+}
+
+// Process is one run of the orchestrator. It is also the workflows' Clock and Leader.
+type Process struct {
+	World    *World
+	Replica  *Replica
+	Nodes    *Cache[*corev1.Node]
+	Policies *Cache[*own.DisruptionPolicy]
+	Log      *slog.Logger
+	// Freezes counts the times that it was frozen.
+	Freezes int
+
+	tasks    []*task
+	loops    []loop
+	term     *Term
+	onExit   []func()
+	deferred []func()
+
+	dead, frozen, leaving     bool
+	cutUntil, lagUntil        time.Duration
+	yieldUntil, noOffersUntil time.Duration
+	mishap                    Mishap
+}
+
+// AddReplica starts a replica on a node, which need not be one of the Hosts.
+func (w *World) AddReplica(name, node string) *Replica {
+	r := &Replica{Name: name, Node: node, Disk: w.lab.disk()}
+	w.Replicas = append(w.Replicas, r)
+	w.After(0, func() { w.start(r) })
+	return r
+}
+
+func (w *World) start(r *Replica) {
+	if w.now < w.downUntil {
+		w.After(w.downUntil-w.now, func() { w.start(r) })
+		return
+	}
+	if host := w.Host(r.Node); host != nil && !host.Running() {
+		r.Node, r.Disk = "spare-"+r.Name, w.lab.disk()
+		w.Say(r.Name, "moves to another node, with an empty disk")
+	}
+	p := &Process{World: w, Replica: r}
+	p.Log = slog.New(logHandler{p})
+	r.Process, w.processes = p, append(w.processes, p)
+	if w.now > 0 {
+		w.Say(r.Name, "starts")
+	}
+	p.Nodes, p.Policies = w.Nodes.Watch(p), w.Policies.Watch(p)
+	p.Policies.OnChange(func(string, *own.DisruptionPolicy) { p.reconsider() })
+	for _, workflow := range w.workflows {
+		workflow.Attach(p)
+	}
+	p.After(0, p.campaign)
+}
+
+// Now reads the replica's clock.
+func (p *Process) Now() time.Time { return p.World.Time().Add(p.Replica.Skew) }
+
+// After calls do once d has passed and the process is able to run, unless it has died.
+func (p *Process) After(d time.Duration, do func()) {
+	p.World.After(d, func() {
+		switch {
+		case p.dead:
+		case p.frozen:
+			p.deferred = append(p.deferred, do)
+		default:
+			do()
+		}
+	})
+}
+
+// OnExit calls do when the process ends, however it does.
+func (p *Process) OnExit(do func()) { p.onExit = append(p.onExit, do) }
+
+// Crash kills the process, and starts another after a while.
+func (p *Process) Crash(downFor time.Duration) { p.exit("crashes", downFor) }
+
+func (p *Process) exit(how string, downFor time.Duration) {
+	if p.dead {
+		return
+	}
+	w, r := p.World, p.Replica
+	w.Say(r.Name, "%s", how)
+	p.dead, r.Process = true, nil
+	for _, do := range p.onExit {
+		do()
+	}
+	w.After(downFor, func() { w.start(r) })
+}
+
+// Shutdown ends the process cleanly, as SIGTERM does.
+func (p *Process) Shutdown() {
+	p.World.Say(p.Replica.Name, "is asked to stop")
+	p.leaving = true
+	p.After(0, func() {
+		if p.term == nil {
+			p.leave()
+		} else {
+			p.term.end("it is stopping")
+		}
+	})
+}
+
+func (p *Process) leave() { p.exit("exits", p.World.Between(5*time.Second, 20*time.Second)) }
+
+// Freeze stops the process for a while, as SIGSTOP does. Its commands run on.
+func (p *Process) Freeze(d time.Duration) {
+	if p.frozen {
+		return
+	}
+	w := p.World
+	w.Say(p.Replica.Name, "freezes for %s", d.Round(time.Second))
+	p.frozen = true
+	p.Freezes++
+	w.After(d, func() {
+		if p.dead {
+			return
+		}
+		w.Say(p.Replica.Name, "thaws")
+		p.frozen = false
+		// Whether the work or the timer that ends the term runs first is chance.
+		for _, do := range p.deferred {
+			p.After(w.Between(0, 30*time.Millisecond), do)
+		}
+		p.deferred = nil
+	})
+}
+
+// Cut keeps the process from the API server for a while.
+func (p *Process) Cut(d time.Duration) {
+	p.World.Say(p.Replica.Name, "loses the API server for %s", d.Round(time.Second))
+	p.cutUntil = max(p.cutUntil, p.World.now+d)
+}
+
+// Lag holds the process's caches back for a while.
+func (p *Process) Lag(d time.Duration) {
+	p.World.Say(p.Replica.Name, "has stale caches for %s", d.Round(time.Second))
+	p.lagUntil = max(p.lagUntil, p.World.now+d)
+}
+
+func (p *Process) reachable() bool { return p.World.now >= max(p.cutUntil, p.World.downUntil) }
+
+func (p *Process) reconsider() {
+	for _, l := range p.loops {
+		l.reconsider()
+	}
+}
+
+// ReplaceDisk gives a replica that is down a new data directory, and so a new identity.
+func (w *World) ReplaceDisk(r *Replica) {
+	w.Say(r.Name, "loses its data directory")
+	r.Disk = w.lab.disk()
+}
+
+// CorruptDisk leaves a replica that is down its identity and an empty database, as setting a damaged one aside does.
+func (w *World) CorruptDisk(r *Replica) {
+	w.Say(r.Name, "loses its database")
+	rewrite(r.Disk, nil)
+}
+
+// JumpClock moves a replica's clock.
+func (w *World) JumpClock(r *Replica, by time.Duration) {
+	w.Say(r.Name, "has its clock moved by %s", by)
+	r.Skew += by
+	w.ClockJumps++
+}
+
+// logHandler looks for secrets in the log, and puts its warnings in the transcript.
+type logHandler struct{ p *Process }
+
+func (logHandler) Enabled(context.Context, slog.Level) bool { return true }
+func (h logHandler) WithAttrs([]slog.Attr) slog.Handler     { return h }
+func (h logHandler) WithGroup(string) slog.Handler          { return h }
+
+func (h logHandler) Handle(_ context.Context, line slog.Record) error {
+	w := h.p.World
+	w.Shown("the log", line.Message)
+	line.Attrs(func(a slog.Attr) bool { w.Shown("the log", a.Value.String()); return true })
+	if line.Level >= slog.LevelWarn {
+		w.Say(h.p.Replica.Name, "warns: %s", line.Message)
+	}
+	return nil
+}

@@ -1,0 +1,219 @@
+// Package world is the part of the simulation that all workflows share: virtual
+// time, the scheduler, the API server, the nodes, the replicas with their
+// election, disks and ledger, and the faults that befall them.
+//
+// Exactly one thing runs at a time and all chance comes from the seed, so a
+// schedule replays exactly. Code that joins it must start no goroutine, read no
+// real clock, and never let the order of a map decide anything.
+//
+// A workflow plugs in by implementing Workflow: it keeps its objects in a Table,
+// wraps each port in Process.Call, runs its machine with Drive, offers faults
+// through AddFault, and reports a broken invariant with Violate.
+package world
+
+import (
+	"container/heap"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+)
+
+// Workflow is one workflow's share of a world: its actors and its invariants.
+// The methods are called in this order.
+type Workflow interface {
+	// Attach wires the workflow into a process that is starting, with Watch and Drive.
+	Attach(*Process)
+	// Calm ends the workflow's faults and lifts whatever would block it for good.
+	Calm()
+	// Busy names work that is unfinished, or is empty. It is asked repeatedly.
+	Busy() string
+	// TearDown deletes the workflow's objects, once all is quiet.
+	TearDown()
+	// Audit checks what is left, once all is quiet again.
+	Audit()
+}
+
+// Violation is a broken invariant.
+type Violation struct {
+	Invariant, Detail string
+}
+
+// World is one schedule.
+type World struct {
+	Rand     *rand.Rand
+	Nodes    *Table[*corev1.Node]
+	Policies *Table[*own.DisruptionPolicy]
+	Hosts    []*Host
+	Replicas []*Replica
+	Ledger   Ledger
+	// Counts adds up what happened, by name.
+	Counts map[string]int
+	// Violation is the first one, which ends the schedule.
+	Violation *Violation
+	// Outages counts the times that the API server went away for everyone, and ClockJumps those that a clock was moved.
+	Outages, ClockJumps int
+
+	options   Options
+	lab       *Lab
+	workflows []Workflow
+	story     strings.Builder
+
+	now     time.Duration
+	agenda  agenda
+	serial  int
+	running *task
+	waiting []*task
+	// processes holds the dead as well, whose tasks stay parked until the end.
+	processes []*Process
+
+	lease      lease
+	downUntil  time.Duration
+	writes     int
+	faults     []Fault
+	faultsLeft int
+	nextFault  int
+	cues       []*cue
+	calm       bool
+	secrets    []string
+}
+
+// Options selects a schedule.
+type Options struct {
+	Seed uint64
+	// Scripted turns off random faults and delays, leaving only what a test arranges.
+	Scripted bool
+	// Transcript records the story, and Calls adds every port call to it.
+	Transcript, Calls bool
+}
+
+// origin is the wall-clock time at which every schedule starts.
+var origin = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// New returns a world with no nodes and no replicas. A Lab serves one world at a time.
+func (l *Lab) New(o Options) *World {
+	w := &World{Rand: rand.New(rand.NewPCG(o.Seed, 0)), Counts: map[string]int{}, options: o, lab: l}
+	w.Nodes, w.Policies = NewTable[*corev1.Node](w), NewTable[*own.DisruptionPolicy](w)
+	w.addCommonFaults()
+	return w
+}
+
+// Plug adds a workflow.
+func (w *World) Plug(workflow Workflow) { w.workflows = append(w.workflows, workflow) }
+
+// Now is the time since the start. Unlike a replica's clock, it never jumps.
+func (w *World) Now() time.Duration { return w.now }
+
+// Time is the true wall-clock time.
+func (w *World) Time() time.Time { return origin.Add(w.now) }
+
+// Stormy reports that random faults may still happen.
+func (w *World) Stormy() bool { return !w.calm && !w.options.Scripted }
+
+// Chance is true that many times in a hundred.
+func (w *World) Chance(percent int) bool { return w.Rand.IntN(100) < percent }
+
+// Between picks a duration. A scripted world always takes the shortest.
+func (w *World) Between(least, most time.Duration) time.Duration {
+	if w.options.Scripted {
+		return least
+	}
+	return least + time.Duration(w.Rand.Int64N(int64(most-least)+1))
+}
+
+// Pick chooses one of the items.
+func Pick[T any](w *World, items ...T) T { return items[w.Rand.IntN(len(items))] }
+
+// Serial returns a number that has not been returned before, for UIDs and versions.
+func (w *World) Serial() int {
+	w.serial++
+	return w.serial
+}
+
+// Say adds a line to the transcript.
+func (w *World) Say(who, format string, args ...any) {
+	if w.options.Transcript {
+		fmt.Fprintf(&w.story, "%8.2f  %-9s %s\n", w.now.Seconds(), who, fmt.Sprintf(format, args...))
+	}
+}
+
+// Transcript is the story so far, if Options asked for one.
+func (w *World) Transcript() string { return w.story.String() }
+
+// Violate reports a broken invariant.
+func (w *World) Violate(invariant, format string, args ...any) {
+	if w.Violation == nil {
+		w.Violation = &Violation{invariant, fmt.Sprintf(format, args...)}
+		w.Say("VIOLATION", "%s: %s", invariant, w.Violation.Detail)
+	}
+}
+
+// Secret registers a value that must never be shown.
+func (w *World) Secret(value string) { w.secrets = append(w.secrets, value) }
+
+// Shown checks text that the product has stored or published.
+func (w *World) Shown(where, text string) {
+	for _, secret := range w.secrets {
+		if strings.Contains(text, secret) {
+			w.Violate("no-secret-shown", "a secret is in %s: %s", where, text)
+		}
+	}
+}
+
+// After calls do once d has passed.
+func (w *World) After(d time.Duration, do func()) {
+	w.agenda.added++
+	heap.Push(&w.agenda, &event{w.now + max(d, 0), w.agenda.added, do})
+}
+
+// Every calls do once a period, for good.
+func (w *World) Every(period time.Duration, do func()) {
+	var tick func()
+	tick = func() { do(); w.After(period, tick) }
+	w.After(period, tick)
+}
+
+// RunFor lets time pass, unless an invariant breaks.
+func (w *World) RunFor(d time.Duration) {
+	end := w.now + d
+	for w.Violation == nil && len(w.agenda.events) > 0 && w.agenda.events[0].at <= end {
+		next := heap.Pop(&w.agenda).(*event)
+		w.now = next.at
+		next.do()
+		w.wakeReady()
+	}
+	if w.Violation == nil {
+		w.now = end
+	}
+}
+
+type event struct {
+	at    time.Duration
+	order int
+	do    func()
+}
+
+// agenda is a heap of events, the earliest first.
+type agenda struct {
+	events []*event
+	added  int
+}
+
+func (a *agenda) Len() int      { return len(a.events) }
+func (a *agenda) Swap(i, j int) { a.events[i], a.events[j] = a.events[j], a.events[i] }
+func (a *agenda) Push(e any)    { a.events = append(a.events, e.(*event)) }
+
+func (a *agenda) Less(i, j int) bool {
+	x, y := a.events[i], a.events[j]
+	return x.at < y.at || x.at == y.at && x.order < y.order
+}
+
+func (a *agenda) Pop() any {
+	last := a.events[len(a.events)-1]
+	a.events = a.events[:len(a.events)-1]
+	return last
+}
