@@ -126,12 +126,16 @@ type target struct {
 	announced []report.Kind
 }
 
-// Lead runs the checks until ctx ends, and returns once they have stopped.
-func (c *Checker) Lead(ctx context.Context) {
-	t := &term{
+func newTerm(c *Checker) *term {
+	return &term{
 		Checker: c, seed: maphash.MakeSeed(), toSurvey: newSignal(), toSchedule: newSignal(), toPublish: newSignal(),
 		templates: map[string]*template{}, namespaces: map[string]*namespace{}, runs: map[*run]struct{}{}, proven: map[uint64]bool{},
 	}
+}
+
+// Lead runs the checks until ctx ends, and returns once they have stopped.
+func (c *Checker) Lead(ctx context.Context) {
+	t := newTerm(c)
 	c.locked(func() { c.current = t })
 	t.toSurvey.raise()
 	t.tasks.Go(func() { t.repeat(ctx, t.toSurvey, "surveying the templates", t.survey) })

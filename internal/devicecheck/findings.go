@@ -72,12 +72,14 @@ func (t *term) findings(g *target, o overview) []report.Finding {
 	switch refusal := t.refusal(g, o.logins); {
 	case !g.checkable:
 		add(report.NotCheckable, g.of.object.Spec.Template.Spec.Agent+" has no status action")
+	case n.Unclear && g.last.failure != "":
+		add(report.Unreachable, refusal+"; "+g.last.failure)
+	case n.Unclear:
+		add(report.Unreachable, refusal)
 	case refusal != "":
 		add(report.LoginFailed, refusal)
 	case g.last.failure != "":
 		add(report.Unreachable, g.last.failure)
-	case n.Unclear:
-		add(report.Unreachable, "the last check, before this replica began to lead, failed")
 	}
 	return all
 }
@@ -123,6 +125,8 @@ func (t *term) describe(key string, g *target, o overview) report.Device {
 	switch n := t.notes[g.key]; {
 	case g.last.power != "":
 		d.Reachable, d.Login = new(true), report.LoginOK
+	case n.Unclear && !g.last.at.After(n.RefusedAt):
+		d.LastChecked = n.RefusedAt
 	case n.Refusals > 0 && !g.last.at.After(n.RefusedAt):
 		d.Reachable, d.Login, d.LastChecked = new(true), report.LoginRefused, n.RefusedAt
 	case g.last.failure != "":

@@ -151,7 +151,7 @@ func TestPassiveCheckerOnlyAnswers(t *testing.T) {
 		w.count("reads and writes", w.secretReads+w.reads("")+w.writes(), 0)
 		var callers sync.WaitGroup
 		for name := range w.machines {
-			callers.Go(func() { w.wantPoweredOff(name, "refused") })
+			callers.Go(func() { w.wantPoweredOff(name, "device") })
 		}
 		callers.Wait()
 		w.count("refusals when a whole rack fails at once", w.refused(), maxStrikes)

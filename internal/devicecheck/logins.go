@@ -2,6 +2,7 @@ package devicecheck
 
 import (
 	"fmt"
+	"regexp"
 	"time"
 
 	"node-orchestrator.dev/orchestrator/actions/fence"
@@ -17,6 +18,10 @@ const (
 	// it in between, before the others are spared the attempt.
 	maxStrikes = 3
 )
+
+// networkFault matches the failures of an agent that cannot be a refused login. Any
+// other may be: for a wrong password, fence_ipmilan says only that it got no status.
+var networkFault = regexp.MustCompile(`(?i)timed out|connection refused|no route to host|unreachable|name or service not known|name resolution|certificate.verify.failed`)
 
 func backOff(refusals int) time.Duration {
 	return min(firstBackOff<<min(max(refusals-1, 0), 8), lastBackOff)
@@ -74,10 +79,12 @@ func (t *term) barredUntil(g *target, l logins) time.Time {
 func (t *term) refusal(g *target, l logins) string {
 	until := t.barredUntil(g, l).UTC().Format(time.RFC3339)
 	switch {
+	case t.notes[g.key].Unclear:
+		return fmt.Sprintf("the agent failed, perhaps because the login was refused; no new try before %s, unless the parameters change", until)
 	case t.notes[g.key].Refusals > 0:
 		return fmt.Sprintf("the device refused the login; no new try before %s, unless the credentials change", until)
 	case l[g.account].strikes >= maxStrikes:
-		return fmt.Sprintf("other devices refused the same credentials; no try before %s, unless they change", until)
+		return fmt.Sprintf("the same credentials failed on other devices; no try before %s, unless they change", until)
 	}
 	return ""
 }
@@ -93,13 +100,13 @@ func (t *term) noteLogin(g *target, result fence.Result, now time.Time) {
 	n := t.notes[g.key]
 	n.Version, n.content, n.account = g.version, g.content, g.account
 	switch {
-	case result.LoginFailed:
+	case result.LoginFailed || !g.builtin && result.Outcome == fence.Failed && !networkFault.MatchString(result.Output):
 		// A device that is known to refuse says nothing new about an account that works elsewhere.
 		if n.Refusals == 0 || t.logins()[g.account].strikes >= maxStrikes {
 			n.Strikes++
 			delete(t.proven, g.account)
 		}
-		n.Refusals, n.RefusedAt, n.Unclear = n.Refusals+1, now, false
+		n.Refusals, n.RefusedAt, n.Unclear = n.Refusals+1, now, !result.LoginFailed
 	case result.Outcome == fence.OK:
 		n.failure = failure{}
 		t.proven[g.account] = true
@@ -109,8 +116,6 @@ func (t *term) noteLogin(g *target, result fence.Result, now time.Time) {
 				t.setNote(key, other)
 			}
 		}
-	case !g.builtin && n.Refusals == 0:
-		n.Unclear = true
 	}
 	t.setNote(g.key, n)
 }

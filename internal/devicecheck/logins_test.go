@@ -67,7 +67,7 @@ func TestWrongSharedPasswordStopsTheRound(t *testing.T) {
 		w.start(10 * time.Minute)
 		w.count("refusals", w.refused(), maxStrikes)
 		w.contains(w.wantCondition(conditionDevices, "False/LoginFailed"), "and 35 more")
-		w.wantPoweredOff("n9", "other devices refused")
+		w.wantPoweredOff("n9", "failed on other devices")
 		pass(7 * time.Hour)
 		w.count("refusals after waits of 1, 2 and 4 hours", w.refused(), maxStrikes+3)
 		w.setSecret("shared", password)
@@ -100,16 +100,23 @@ func TestRestartLoopDoesNotRepeatLogins(t *testing.T) {
 	})
 }
 
-func TestUnclearFailureIsNotRepeatedByARestart(t *testing.T) {
-	simulate(t, 1, func(w *world) {
-		w.edit(useAgent(scriptAgent))
-		w.checker.Interval = 1000 * time.Hour
-		w.machines["n0"].result = &fence.Result{Outcome: fence.Failed, Output: "Unable to connect/login"}
-		w.start(time.Minute)
-		w.start(time.Minute)
-		w.count("tries", w.reads(""), 1)
-		w.wantFindings("n0:Unreachable")
-	})
+func TestAgentFailureWithNoCauseCountsAsARefusal(t *testing.T) {
+	for output, tries := range map[string]int{"Unable to obtain correct plug status": maxStrikes, "Connection timed out": 20} {
+		simulate(t, 10, func(w *world) {
+			w.edit(useAgent(scriptAgent))
+			w.checker.Interval = 100000 * time.Hour
+			for _, m := range w.machines {
+				m.result = &fence.Result{Outcome: fence.Failed, Output: output}
+			}
+			w.start(time.Minute)
+			w.contains(w.device("n0").Findings[0].Message, output)
+			w.start(time.Minute)
+			w.count("tries in two terms", w.reads(""), tries)
+			if d := w.device("n0"); d.Login != "" || d.Findings[0].Kind != "Unreachable" {
+				t.Errorf("a guess is reported as a fact: %+v", d)
+			}
+		})
+	}
 }
 
 func TestNoLoginUnlessItsRefusalCanBeRecorded(t *testing.T) {

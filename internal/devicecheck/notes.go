@@ -40,8 +40,7 @@ type failure struct {
 	RefusedAt time.Time `json:"refusedAt,omitzero"`
 	// Strikes counts those that tell against the account as a whole.
 	Strikes int `json:"strikes,omitempty"`
-	// Unclear says that an agent failed in words that may hide a refused login.
-	// A restart then does not bring the next check forward.
+	// Unclear says that the last of them was an agent's failure that gave no cause.
 	Unclear bool `json:"unclear,omitempty"`
 
 	content, account uint64
@@ -70,7 +69,7 @@ type notebook struct {
 func (b *notebook) looping() bool { return len(b.starts) > loopStarts }
 
 func (b *notebook) setNote(key string, n note) {
-	if n.Refusals == 0 && !n.Unclear {
+	if n.Refusals == 0 {
 		n.failure = failure{}
 	}
 	if n.OffAt.IsZero() && n.UUID == "" {

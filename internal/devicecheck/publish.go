@@ -167,7 +167,7 @@ func (t *term) health(targets []*target, found map[report.Kind][]string) (c meta
 	refused := found[report.LoginFailed]
 	complete = !slices.ContainsFunc(targets, func(g *target) bool {
 		_, barred := slices.BinarySearch(refused, g.node)
-		return g.checkable && g.last.at.IsZero() && !g.due.IsZero() && !t.notes[g.key].Unclear && !barred
+		return g.checkable && g.last.at.IsZero() && !g.due.IsZero() && t.notes[g.key].Refusals == 0 && !barred
 	})
 	var faults []string
 	for _, kind := range report.Kinds() {

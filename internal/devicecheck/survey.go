@@ -127,7 +127,7 @@ func (t *term) update(g *target, found resolution, edited bool) {
 	t.reviewNote(g)
 	switch now := time.Now(); {
 	case t.interval() == 0:
-	case g.problem != nil || t.notes[g.key].Unclear || !t.surveyed && t.looping():
+	case g.problem != nil || !t.surveyed && t.looping():
 		g.due, g.routine = t.slotAfter(g, now), true
 	case changed || edited:
 		g.due, g.routine = now, false

@@ -1,0 +1,45 @@
+package devicecheck
+
+import (
+	"fmt"
+	"runtime"
+	"testing"
+	"time"
+)
+
+// BenchmarkLargestCluster has 5,000 nodes, each with a Secret of its own. An
+// operation is the work after any change: a survey, a summary and a pick.
+func BenchmarkLargestCluster(b *testing.B) {
+	const size = 5000
+	w := newWorld(size)
+	spec := &w.template.Spec.Template.Spec
+	spec.NodeSecretNames = map[string]string{}
+	for name := range w.machines {
+		spec.NodeSecretNames[name] = fmt.Sprint("bmc-", name)
+		w.setSecret(spec.NodeSecretNames[name], password)
+	}
+	heap := func() float64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return float64(stats.HeapAlloc)
+	}
+	before, t := heap(), newTerm(w.checker)
+	pass := func() {
+		if err := t.survey(b.Context()); err != nil {
+			b.Fatal(err)
+		}
+		if err := t.publish(b.Context()); err != nil {
+			b.Fatal(err)
+		}
+		t.locked(func() { t.pick(time.Now()) })
+	}
+	pass()
+	reads := w.secretReads
+	for b.Loop() {
+		pass()
+	}
+	b.ReportMetric((heap()-before)/size, "heap-B/node")
+	b.ReportMetric(float64(w.secretReads-reads), "secret-reads")
+	runtime.KeepAlive(t)
+}
