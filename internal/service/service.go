@@ -204,6 +204,11 @@ func (s *service) run(ctx context.Context) error {
 			return nil
 		}
 		s.Log.Info("ready", "identity", s.store.Identity(), "namespace", s.Namespace, "workflows", s.Workflows, "observeOnly", s.ObserveOnly)
+		defer time.AfterFunc(settleTime, func() {
+			if err := shedStartupMemory(); err != nil {
+				s.Log.Debug("keeping the memory that the start needed", "error", err)
+			}
+		}).Stop()
 		if s.ObserveOnly {
 			<-ctx.Done() // A standby that never stands for election.
 			return nil
