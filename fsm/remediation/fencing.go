@@ -127,7 +127,7 @@ func (t *turn) noteCommand() {
 		return
 	}
 	t.Touched = true
-	t.LateOff = fsm.After(t.now, lateOffWindow)
+	t.LateOff, t.Unwatched = fsm.After(t.now, lateOffWindow), lateOffWindow
 	if t.result.Stray {
 		t.Stray = t.Plan.Command
 	}

@@ -14,6 +14,8 @@ func (t *turn) afterConfirming() step {
 	off := code == CodeOff || code == CodeLeaseFresh
 	if off || code == CodeLeaseUnread {
 		t.noteOff()
+	} else if code == CodeOn {
+		t.Unwatched = max(0, t.Unwatched-t.record.Effect.Patience)
 	}
 	if why := t.interruption(); why != (Obstacle{}) {
 		return t.giveUp(why)

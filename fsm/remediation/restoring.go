@@ -41,7 +41,7 @@ func (t *turn) afterQuiescing() step {
 		return t.waitOut()
 	}
 	t.Stray = ""
-	t.LateOff = fsm.After(t.now, lateOffWindow)
+	t.LateOff, t.Unwatched = fsm.After(t.now, lateOffWindow), lateOffWindow
 	if t.Success != "" || t.Failure != (Obstacle{}) {
 		return t.restore()
 	}
@@ -80,14 +80,14 @@ func (t *turn) afterPowerOn() step {
 func (t *turn) afterReading() step {
 	watching := t.record.State == WatchingPower
 	switch {
-	case t.result.Code == CodeOn && (watching || t.SeenOff || t.Plan.Command == Reboot || t.LateOff.Remaining(t.now) == 0):
+	case t.result.Code == CodeOn && (watching || !t.offMayFollow()):
 		t.Power, t.Stuck = Restored, ""
 		return t.finish()
 	case t.excused():
 		return t.restore()
 	case t.result.Code == CodeOn, watching && t.result.Outcome == fsm.Unknown && t.result.Code == "":
 		t.Stuck, t.Announced = "", true
-		return t.do(watchPower, Effect{Kind: WatchPower, Patience: min(t.LateOff.Remaining(t.now), t.lateOffLimit())},
+		return t.do(watchPower, Effect{Kind: WatchPower, Patience: min(t.Unwatched, t.lateOffLimit())},
 			"the machine is on; watching in case the device acts on the off command late")
 	case t.result.Code == CodeOff:
 		t.noteOff()
@@ -106,6 +106,13 @@ func (t *turn) afterReading() step {
 		return t.stuck("fenced, still off for all we know: " + t.trouble())
 	}
 	return t.stuck("the machine may be off, and its power state cannot be read: " + t.trouble())
+}
+
+// offMayFollow reports that a slow device may still act on a command. That
+// goes for a reboot too: an agent that gave up on its off sends no on.
+func (t *turn) offMayFollow() bool {
+	cycled := t.Plan.Command == Reboot && (t.Last == fsm.OK || t.rebooted())
+	return t.Unwatched > 0 && !t.SeenOff && !cycled
 }
 
 // lateOffLimit is the longest that a watch for a late power-off may take.
@@ -144,7 +151,7 @@ func (t *turn) finish() step {
 			return t.doze(awaitNode)
 		}
 	}
-	t.Claim, t.Wait, t.LateOff = false, fsm.Deadline{}, fsm.Deadline{}
+	t.Claim, t.Wait, t.LateOff, t.Unwatched = false, fsm.Deadline{}, fsm.Deadline{}, 0
 	if t.Success != "" {
 		return t.to(succeed, t.Success)
 	}

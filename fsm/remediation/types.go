@@ -123,6 +123,9 @@ type Data struct {
 	Wait fsm.Deadline `json:"wait,omitzero"`
 	// LateOff is how long an off command that showed no effect may still have one.
 	LateOff fsm.Deadline `json:"lateOff,omitzero"`
+	// Unwatched is the part of that time for which the device has yet to be
+	// watched. Only watching shortens it, since a clock may jump ahead.
+	Unwatched time.Duration `json:"unwatched,omitempty"`
 }
 
 // Indebted reports whether we may have cut power that we have yet to restore.
