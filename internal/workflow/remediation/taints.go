@@ -1,6 +1,7 @@
 package remediation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/fsm"
+	"node-orchestrator.dev/orchestrator/informers"
 )
 
 var (
@@ -37,13 +39,31 @@ func drop(marks *node.Marks, taints ...corev1.Taint) (dropped bool) {
 	return len(marks.Taints) < before
 }
 
+// mark edits the target, if we still lead once it has been read. The write is
+// conditional on that reading, so a leader that was frozen before it cannot put
+// back a taint that its successor has removed, or remove one that it needs.
+func (j job) mark(ctx context.Context, edit func(*node.Marks)) error {
+	var deposed error
+	err := j.Nodes.Mark(ctx, j.target.Name, j.target.UID, func(marks *node.Marks) {
+		if deposed = j.Leader.Leading(); deposed == nil {
+			edit(marks)
+		}
+	})
+	return cmp.Or(err, deposed)
+}
+
 // taint keeps new pods off the target, and fails if that is no longer the same Node.
 func (j job) taint(ctx context.Context) error {
 	taint, added := noSchedule, false
 	if j.LegacyTaint {
 		taint = noExecute
 	}
-	err := j.Nodes.Mark(ctx, j.target.Name, j.target.UID, func(marks *node.Marks) { added = j.add(marks, taint) })
+	err := j.mark(ctx, func(marks *node.Marks) {
+		// Another remediation's taint is put anew. That write fails a clean-up
+		// that read the Node before this run began, and makes it look again.
+		inherited := j.record.Data.Attempts == 1 && drop(marks, taint)
+		added = j.add(marks, taint) && !inherited
+	})
 	if err == nil && added {
 		j.nodeEvent(j.target, corev1.EventTypeNormal, eventAddTaint, "Remediation taint was added")
 	}
@@ -53,8 +73,9 @@ func (j job) taint(ctx context.Context) error {
 // markOutOfService adds the taint together with a note that it is ours. One that a person placed stays theirs.
 func (j job) markOutOfService(ctx context.Context) error {
 	added := false
-	err := j.Nodes.Mark(ctx, j.target.Name, j.target.UID, func(marks *node.Marks) {
-		if added = j.add(marks, outOfService); added {
+	err := j.mark(ctx, func(marks *node.Marks) {
+		_, ours := marks.Annotations[own.OutOfServiceAnnotation]
+		if added = j.add(marks, outOfService); added || ours {
 			marks.Annotations[own.OutOfServiceAnnotation] = j.key
 		}
 	})
@@ -72,7 +93,7 @@ func (j job) untaint(ctx context.Context) fsm.Result {
 		return fsm.Result{Outcome: fsm.OK, Detail: "there was no such node"}
 	}
 	var inUse, outOfServiceInUse, lifted, backInService bool
-	err := j.Nodes.Mark(ctx, j.target.Name, j.target.UID, func(marks *node.Marks) {
+	err := j.mark(ctx, func(marks *node.Marks) {
 		inUse, outOfServiceInUse = j.othersNeed()
 		_, ours := marks.Annotations[own.OutOfServiceAnnotation]
 		if backInService = false; (ours || j.record.Data.Adopted && j.plan.OutOfService) && !outOfServiceInUse {
@@ -100,6 +121,10 @@ func (j job) untaint(ctx context.Context) fsm.Result {
 // them. Each of those that counts here has its own clean-up still to come.
 func (j job) othersNeed() (taint, outOfServiceTaint bool) {
 	for _, cr := range j.Caches.RemediationsOn(j.target.Name) {
+		// The index lags behind our own commits, and the lookup by key does not.
+		if cr = j.Caches.Remediation(informers.Key(cr)); cr == nil {
+			continue
+		}
 		record := RecordOf(cr)
 		if record == nil || record.UID == j.record.UID || record.Data.Target.UID != j.target.UID || cr.DeletionTimestamp != nil {
 			continue
