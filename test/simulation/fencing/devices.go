@@ -187,7 +187,7 @@ func (f *Fencing) play(c *command, quirk Quirk, order fence.Command) {
 	if quirk == HangsButActs {
 		reach = w.Between(order.Timeout*3/4, order.Timeout)
 	}
-	if quirk == Slow || quirk == HangsButActs && w.Stormy() && w.Chance(50) {
+	if quirk == Slow || (quirk == HangsButActs || quirk == FailsButActs) && w.Stormy() && w.Chance(50) {
 		lag = 25*time.Second - w.Between(5*time.Second, 24*time.Second)
 	}
 	then(reach, func() {
@@ -200,11 +200,13 @@ func (f *Fencing) play(c *command, quirk Quirk, order fence.Command) {
 		case quirk == Fails || quirk == Hangs:
 		case quirk == Deaf:
 			c.touched = true
-		case c.action == fence.Reboot && order.Device.CanOn && lag == 0:
-			// The agent makes the reboot of an off and an on, so its death in between leaves the machine off.
-			f.accept(c, fence.Off, 0)
-			then(2*time.Second, func() { f.accept(c, fence.On, 0); answer(ok) })
-			return
+		case c.action == fence.Reboot && order.Device.CanOn:
+			// The agent makes the reboot of an off and an on, so its death or failure in between leaves the machine off.
+			f.accept(c, fence.Off, lag)
+			if quirk != FailsButActs || w.Chance(50) {
+				then(lag+2*time.Second, func() { f.accept(c, fence.On, 0); answer(ok) })
+				return
+			}
 		default:
 			f.accept(c, c.action, lag)
 		}

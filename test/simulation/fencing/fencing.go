@@ -4,6 +4,7 @@ package fencing
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -165,8 +166,11 @@ func (f *Fencing) Busy() string {
 // TearDown implements world.Workflow.
 func (f *Fencing) TearDown() {
 	for _, r := range f.runs {
-		if r.cr != nil {
-			f.checkOutcome(r)
+		if r.cr == nil {
+			continue
+		}
+		// A deletion without faults is always the same, so most schedules save its cost.
+		if f.checkOutcome(r); f.w.Scripted() || f.w.Chance(15) {
 			f.Delete(r.key)
 		}
 	}
@@ -178,7 +182,9 @@ func (f *Fencing) Audit() {
 		f.checkPaid(r, "no-machine-left-off", "everything is over")
 	}
 	for _, node := range f.w.Nodes.List() {
-		f.checkUntainted(node)
+		if !slices.ContainsFunc(f.runs, func(r *run) bool { return r.node == node.Name && r.cr != nil }) {
+			f.checkUntainted(node)
+		}
 	}
 }
 

@@ -72,10 +72,14 @@ func (s *ports) Mark(ctx context.Context, name, uid string, edit func(*node.Mark
 		if releases {
 			s.checkRelease(j, uid)
 		}
-		heldUp := s.watchDelay()
+		if s.p.Leading() != nil {
+			s.violate(j.run, "only-the-leader-acts", "the Node is written by a replica that does not lead")
+		}
+		heldUp, sent := s.watchDelay(), s.w.Now()
 		err = s.p.Write(ctx, "write node", func() error {
 			_, err := s.w.Nodes.Swap(live, func(n *corev1.Node) {
 				s.checkTaints(j, n, marks.Taints, heldUp())
+				s.checkStillNeeded(j, n, marks.Taints, sent)
 				n.Spec.Taints, n.Annotations = marks.Taints, marks.Annotations
 			})
 			if err == nil && releases {

@@ -2,6 +2,7 @@ package fencing
 
 import (
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -44,7 +45,7 @@ func (s *ports) released(j *job, heldUp bool) {
 		s.limit("release held up by a freeze or the network until the machine was on")
 	case device.Host == host && device.selfStarts > r.starts:
 		s.limit("something else powered the machine on just after it was seen off")
-	case device.Host != host && (s.w.Outages > 0 || s.p.Replica.Skew > 0 || !host.Running() || r.nodeDeleted):
+	case device.Host != host && (s.w.Outages > 0 || s.w.ClockJumps > 0 || !host.Running() || r.nodeDeleted):
 		s.limit("wrong device, while the node's Lease looked stale")
 	default:
 		s.violate(r, "release-on-evidence", "workloads are released while the machine is on")
@@ -68,6 +69,21 @@ func (s *ports) checkTaints(j *job, node *corev1.Node, next []corev1.Taint, held
 		s.w.Say(s.p.Replica.Name, "removes %s from %s", taint.Key, node.Name)
 		if s.theirs[taintID{string(node.UID), taint.Key}] {
 			s.violate(j.run, "only-our-taints", "a person's taint %s is removed", taint.Key)
+		}
+	}
+}
+
+// checkStillNeeded demands that one remediation's clean-up leaves the taints of another.
+func (s *ports) checkStillNeeded(j *job, node *corev1.Node, next []corev1.Taint, sent time.Duration) {
+	if !tainted(node) || hasTaint(next, api.TaintKey) {
+		return
+	}
+	for _, r := range s.runs {
+		if r == j.run || r.cr == nil || r.cr.DeletionTimestamp != nil || len(r.commands) == 0 || r.last.Data.Target.UID != string(node.UID) {
+			continue
+		}
+		if r.commands[0].began < sent && r.cr.Annotations[own.CheckpointAnnotation] != "" {
+			s.violate(j.run, "only-our-taints", "the taint is removed while %s needs it", r.key)
 		}
 	}
 }

@@ -20,7 +20,10 @@ import (
 	"node-orchestrator.dev/orchestrator/test/simulation/world"
 )
 
-type enginePorts = engine.Ports[machine.Data, machine.Facts, machine.Effect]
+type (
+	enginePorts   = engine.Ports[machine.Data, machine.Facts, machine.Effect]
+	engineSubject = engine.Subject[machine.Data, machine.Facts, machine.Effect]
+)
 
 // ports is the world as one process's remediation.Workflow sees it.
 type ports struct {
@@ -105,6 +108,23 @@ type traced struct {
 	s *ports
 }
 
+func (t traced) Observe(ctx context.Context, key string, live bool) (engineSubject, error) {
+	subject, err := t.enginePorts.Observe(ctx, key, live)
+	if subject == nil {
+		return nil, err
+	}
+	return tracedSubject{subject}, err
+}
+
+// commitKey carries the record of a commit to PatchMetadata, which saves decoding it.
+type commitKey struct{}
+
+type tracedSubject struct{ engineSubject }
+
+func (t tracedSubject) Commit(ctx context.Context, previous, next machine.Record, checkpoint string) error {
+	return t.engineSubject.Commit(context.WithValue(ctx, commitKey{}, next), previous, next, checkpoint)
+}
+
 func (t traced) Perform(ctx context.Context, key string, record machine.Record) fsm.Result {
 	j := &job{run: t.s.runOf(record.UID), record: record, began: t.s.w.Now() + record.Effect.Delay}
 	t.s.checkEffect(j)
@@ -169,7 +189,8 @@ func (s *ports) SupportsOutOfService(ctx context.Context) (bool, error) {
 func (s *ports) PatchMetadata(ctx context.Context, cr *remediation.CR, checkpoint string, finalizers []string) (*remediation.CR, error) {
 	name, record := "drop finalizer", machine.Record{}
 	if checkpoint != "" {
-		record = s.decode(cr, checkpoint)
+		s.w.Shown("a checkpoint", checkpoint)
+		record = ctx.Value(commitKey{}).(machine.Record)
 		name = "commit " + string(record.State)
 	}
 	paused := s.pausedSince < s.w.TaskBegan()

@@ -12,7 +12,6 @@ import (
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
 	"node-orchestrator.dev/orchestrator/informers"
-	"node-orchestrator.dev/orchestrator/internal/engine"
 	"node-orchestrator.dev/orchestrator/internal/kube"
 	"node-orchestrator.dev/orchestrator/internal/workflow/remediation"
 	"node-orchestrator.dev/orchestrator/test/simulation/world"
@@ -107,16 +106,6 @@ func (f *Fencing) crWritten(before, after *remediation.CR) {
 			f.violate(r, "outcome-is-final", "Succeeded went from %s to %s", was.Status, is.Status)
 		}
 	}
-}
-
-func (f *Fencing) decode(cr *remediation.CR, checkpoint string) machine.Record {
-	f.w.Shown("a checkpoint", checkpoint)
-	record, err := engine.Decode(machine.Machine(), engine.Object{UID: string(cr.UID), Checkpoint: checkpoint})
-	if record == nil {
-		f.w.Violate("along-the-table", "%s gets a checkpoint that is not its own: %v", cr.Name, err)
-		return machine.Record{}
-	}
-	return *record
 }
 
 func (s *ports) noteResult(c *command) {

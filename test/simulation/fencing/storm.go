@@ -18,7 +18,7 @@ import (
 // Populate fills an empty world at random: hosts, replicas, budgets, devices and remediations.
 func Populate(w *world.World) {
 	controlPlane := world.Pick(w, 0, 0, 0, 0, 0, 0, 3, 3, 2)
-	targets := world.Pick(w, 1, 1, 1, 1, 1, 1, 2, 2, 3)
+	targets := world.Pick(w, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 3)
 	for i := range 3 {
 		// A target is mostly hung, sometimes off, and sometimes healthy, as in a drill.
 		state := world.Pick(w, "hung", "hung", "hung", "off", "well", "well")
@@ -51,7 +51,7 @@ func Populate(w *world.World) {
 		}
 		f.plan(w.Between(0, 2*time.Second), host.Name, host.Name)
 	}
-	if w.Chance(10) {
+	if w.Chance(7) {
 		f.plan(w.Between(0, 10*time.Second), "second", "node-1")
 	}
 }

@@ -57,7 +57,11 @@ func (b backend) Save(ctx context.Context, doc []byte, version string) (string, 
 		var written struct{ Claims []disruption.Claim }
 		must(json.Unmarshal(doc, &written))
 		before := l.Claims
-		l.doc, l.version, l.Claims = doc, next, written.Claims
+		if l.doc, l.version = doc, next; version == "" && b.Leading() != nil {
+			// Nothing can stop a deposed leader's creation from landing after a loss. It is part of that loss.
+			return nil
+		}
+		l.Claims = written.Claims
 		for _, c := range l.Claims {
 			if !slices.ContainsFunc(before, func(old disruption.Claim) bool { return old.UID == c.UID }) {
 				b.World.Say(b.Replica.Name, "claims %s for %s", c.Node, c.Holder)

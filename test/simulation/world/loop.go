@@ -28,6 +28,8 @@ type Loop[D, O, E any] struct {
 	binding Binding[D, O, E]
 	process *Process
 	journal engine.Journal[D, O, E]
+	// unjournaled holds each key's latest version, on a standby that is not diligent.
+	unjournaled map[string]func() error
 
 	// The rest is set only during a term.
 	term   *Term
@@ -52,21 +54,31 @@ type loop interface {
 // Drive runs a machine in a process. Call it from Attach.
 func Drive[D, O, E any](p *Process, b Binding[D, O, E]) *Loop[D, O, E] {
 	l := &Loop[D, O, E]{binding: b, process: p, journal: engine.Journal[D, O, E]{Machine: b.Machine, Store: p.Replica.Disk}}
+	l.unjournaled = map[string]func() error{}
 	p.loops = append(p.loops, l)
 	return l
 }
 
 // Changed reports a version of an object, from a cache.
 func (l *Loop[D, O, E]) Changed(key string, object engine.Object) {
-	if l.Wake(key); l.term == nil {
-		must(l.journal.Watched(key, object))
+	if l.term != nil || object.Checkpoint != "" {
+		l.notify(key, func() error { return l.journal.Watched(key, object) })
 	}
 }
 
 // Deleted reports that an object is gone, from a cache.
 func (l *Loop[D, O, E]) Deleted(key string) {
-	if l.Wake(key); l.term == nil {
-		must(l.journal.Gone(key, l.process.Now()))
+	l.notify(key, func() error { return l.journal.Gone(key, l.process.Now()) })
+}
+
+func (l *Loop[D, O, E]) notify(key string, journal func() error) {
+	switch {
+	case l.term != nil:
+		l.Wake(key)
+	case l.process.World.diligent:
+		must(journal())
+	default:
+		l.unjournaled[key] = journal
 	}
 }
 
@@ -91,7 +103,7 @@ func (l *Loop[D, O, E]) Wake(key string) {
 			l.pass(key, it)
 			if it.dirty {
 				l.process.park(time.Millisecond, nil) // A busy loop must cost time, or it would hang the simulation.
-				l.process.World.running.began = l.process.World.now
+				l.process.World.running.begin()
 			}
 		}
 		it.active = false
@@ -140,6 +152,10 @@ func (l *Loop[D, O, E]) wakeAfter(key string, it *item, d time.Duration) {
 
 func (l *Loop[D, O, E]) lead(t *Term) {
 	p, effects := l.process, 0
+	for _, journal := range sorted(l.unjournaled) {
+		must(journal())
+	}
+	clear(l.unjournaled)
 	l.term, l.items = t, map[string]*item{}
 	l.core = engine.NewCore(engine.Config[D, O, E]{
 		Journal: l.journal, Ports: durable[D, O, E]{l.binding.Ports(t), l}, Epoch: t.Ledger.Epoch(), Log: p.Log, Now: p.Now, Enqueue: l.Wake,

@@ -76,8 +76,14 @@ func (w *World) start(r *Replica) {
 	p.After(0, p.campaign)
 }
 
-// Now reads the replica's clock.
-func (p *Process) Now() time.Time { return p.World.Time().Add(p.Replica.Skew) }
+// Now reads the replica's clock. A task sees no jump that comes after its start,
+// as Go subtracts two readings of one process on the monotonic clock.
+func (p *Process) Now() time.Time {
+	if t := p.World.running; t != nil {
+		return p.World.Time().Add(t.skew)
+	}
+	return p.World.Time().Add(p.Replica.Skew)
+}
 
 // After calls do once d has passed and the process is able to run, unless it has died.
 func (p *Process) After(d time.Duration, do func()) {

@@ -12,12 +12,14 @@ import (
 // task is what would be a goroutine: it runs until it parks, and then the scheduler goes on.
 type task struct {
 	*coroutine
-	process *Process
-	began   time.Duration
+	process     *Process
+	began, skew time.Duration
 	// parking counts the times it has parked, which tells a current wake-up call from an old one.
 	parking int
 	ready   func() bool
 }
+
+func (t *task) begin() { t.began, t.skew = t.process.World.now, t.process.Replica.Skew }
 
 // coroutine runs one task after another, because growing a new stack for each would dominate the cost.
 type coroutine struct {
@@ -50,7 +52,8 @@ func (l *Lab) coroutine() *coroutine {
 func (p *Process) Go(body func()) {
 	w := p.World
 	p.After(w.Between(0, time.Millisecond), func() {
-		t := &task{coroutine: w.lab.coroutine(), process: p, began: w.now}
+		t := &task{coroutine: w.lab.coroutine(), process: p}
+		t.begin()
 		t.body = func() {
 			defer func() {
 				if cause := recover(); cause != nil && cause != (killed{}) {

@@ -62,6 +62,9 @@ type World struct {
 	lab       *Lab
 	workflows []Workflow
 	story     strings.Builder
+	// diligent standbys journal every version that they see. The others journal only the
+	// last before they lead, as after a relist, which makes a schedule a third cheaper.
+	diligent bool
 
 	now     time.Duration
 	agenda  agenda
@@ -98,6 +101,7 @@ var origin = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 func (l *Lab) New(o Options) *World {
 	w := &World{Rand: rand.New(rand.NewPCG(o.Seed, 0)), Counts: map[string]int{}, options: o, lab: l}
 	w.Nodes, w.Policies = NewTable[*corev1.Node](w), NewTable[*own.DisruptionPolicy](w)
+	w.diligent = o.Scripted || w.Chance(10)
 	w.addCommonFaults()
 	return w
 }
@@ -113,6 +117,9 @@ func (w *World) Time() time.Time { return origin.Add(w.now) }
 
 // Stormy reports that random faults may still happen.
 func (w *World) Stormy() bool { return !w.calm && !w.options.Scripted }
+
+// Scripted reports that a test arranges everything.
+func (w *World) Scripted() bool { return w.options.Scripted }
 
 // Chance is true that many times in a hundred.
 func (w *World) Chance(percent int) bool { return w.Rand.IntN(100) < percent }

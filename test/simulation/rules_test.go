@@ -1,0 +1,158 @@
+package simulation
+
+import (
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"node-orchestrator.dev/orchestrator/actions/fence"
+	api "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	"node-orchestrator.dev/orchestrator/test/simulation/fencing"
+	"node-orchestrator.dev/orchestrator/test/simulation/world"
+)
+
+const started = "RemediationStarted"
+
+func freeze(p *world.Process) { p.Freeze(50 * time.Second) }
+
+func TestRule01ARemovedCheckpointIsPutBack(t *testing.T) {
+	s := newStage(t, hung)
+	s.At(world.After, "on", func(*world.Process) { s.RemoveCheckpoint(s.key) })
+	s.fence(time.Minute)
+	s.end(rebooted)
+}
+
+func TestRule02ALostLedgerIsRebuiltBeforeAnyGrant(t *testing.T) {
+	s := newStage(t, hung)
+	s.EditPolicy(func(spec *own.DisruptionPolicySpec) { spec.MaxDisrupted = new(intstr.FromInt(1)) })
+	s.At(world.After, "off", func(p *world.Process) {
+		crash(p)
+		s.LoseLedger()
+		s.Create("node-2", "node-2", s.spec)
+	})
+	s.fence(2 * time.Minute)
+	s.end(outcome{reason: finished, cuts: 2, on: true})
+}
+
+func TestRule04AThawedLeaderSendsNothing(t *testing.T) {
+	s := newStage(t, hung)
+	s.spec.Timeout = "60s"
+	// The standby is away, so only the age of the Lease can tell the leader that it may have been replaced.
+	s.At(world.After, "write node", func(p *world.Process) { s.b.Process.Crash(time.Minute); p.Freeze(12 * time.Second) })
+	s.fence(time.Minute)
+	s.end(rebooted)
+}
+
+func TestRule04AThawedLeaderLeavesNoTaint(t *testing.T) {
+	s := newStage(t, hung)
+	s.At(world.Before, "read node", func(p *world.Process) { freeze(p); s.Delete(s.key) })
+	s.fence(2 * time.Minute)
+	s.end(outcome{on: true, hasPods: true})
+}
+
+func TestRule05ASlowDeviceIsWaitedFor(t *testing.T) {
+	s := newStage(t, hung)
+	s.Device(target).Script = map[fence.Action][]fencing.Quirk{fence.Off: {fencing.Slow}}
+	s.fence(19 * time.Second)
+	s.expect(outcome{reason: started, on: true, hasPods: true})
+	s.RunFor(20 * time.Second)
+	s.end(rebooted)
+}
+
+func TestRule06DeletionWaitsForPowerOn(t *testing.T) {
+	s := newStage(t, hung)
+	s.Device(target).Script = map[fence.Action][]fencing.Quirk{fence.On: {fencing.Deaf, fencing.Fails, fencing.Hangs}}
+	s.At(world.After, "off", func(*world.Process) { s.Delete(s.key) })
+	s.fence(20 * time.Second)
+	s.expect(outcome{reason: "RemediationDeleted", cuts: 1, hasPods: true})
+	s.RunFor(time.Minute)
+	s.end(outcome{cuts: 1, on: true, hasPods: true})
+}
+
+func TestRule06AKilledRebootIsWatchedForALateOff(t *testing.T) {
+	s := newStage(t, world.Host{On: true, Hung: true, ControlPlane: true})
+	s.spec.RetryCount, s.spec.Timeout = 1, "5s"
+	s.Device(target).Script = map[fence.Action][]fencing.Quirk{fence.Reboot: {fencing.Slow}}
+	s.fence(time.Minute)
+	s.end(outcome{reason: "FenceAgentTimedOut", cuts: 1, on: true, hasPods: true})
+}
+
+func TestRule07AnEditDoesNotRedirectThePowerOn(t *testing.T) {
+	s := newStage(t, hung)
+	s.At(world.After, "off", func(*world.Process) { s.Redirect(s.key) })
+	s.fence(time.Minute)
+	s.end(rebooted)
+}
+
+func TestRule08APersonsTaintStays(t *testing.T) {
+	s := newStage(t, hung)
+	s.spec.RemediationStrategy = api.OutOfServiceTaint
+	s.Taint(target, corev1.TaintNodeOutOfService)
+	s.fence(time.Minute)
+	s.end(rebooted)
+}
+
+func TestRule08ACleanUpLeavesTheTaintOfAnEscalation(t *testing.T) {
+	for lead := time.Duration(0); lead < 15*time.Millisecond; lead += 3 * time.Millisecond {
+		t.Run(lead.String(), func(t *testing.T) {
+			s := newStage(t, hung)
+			s.fence(5 * time.Second)
+			first := s.key
+			s.key = s.Create("escalation", target, s.spec)
+			s.After(lead, func() { s.Delete(first) })
+			s.At(world.Before, "write node", func(p *world.Process) { _ = p.Sleep(t.Context(), 100*time.Millisecond) })
+			s.RunFor(5 * time.Second)
+			if len(s.Nodes.Get(target).Spec.Taints) != 1 {
+				t.Errorf("the node is not tainted\n%s", s.Transcript())
+			}
+			s.end(outcome{reason: finished, cuts: 2, on: true})
+		})
+	}
+}
+
+func TestRule09AControlPlaneNodeGetsASingleReboot(t *testing.T) {
+	s := newStage(t, world.Host{On: true, Hung: true, ControlPlane: true})
+	s.At(world.After, "start of reboot", (*world.Process).Shutdown)
+	s.fence(time.Minute)
+	s.end(rebooted)
+}
+
+func TestRule10AFabricIsNeverUnfenced(t *testing.T) {
+	s := newStage(t, hung)
+	s.spec.Agent = fencing.AgentFabric
+	s.fence(time.Minute)
+	s.end(outcome{reason: finished, cuts: 1})
+}
+
+func TestRule11AnInterruptionThatTheCacheLacksStopsTheOff(t *testing.T) {
+	s := newStage(t, hung)
+	s.At(world.After, "commit Fencing", func(p *world.Process) { p.Lag(time.Minute); s.Annotate(s.key, api.TimedOutAnnotation) })
+	s.fence(2 * time.Minute)
+	s.end(outcome{reason: interrupted, on: true, hasPods: true})
+}
+
+func TestRule11AnInterruptionThatTheCacheLacksStopsTheRelease(t *testing.T) {
+	s := newStage(t, hung)
+	s.At(world.After, "commit Releasing", func(p *world.Process) { p.Lag(time.Minute); s.Annotate(s.key, api.TimedOutAnnotation) })
+	s.fence(2 * time.Minute)
+	s.end(outcome{reason: interrupted, cuts: 1, on: true, hasPods: true})
+}
+
+func TestRule11ANodeReplacedUnseenKeepsItsPods(t *testing.T) {
+	s := newStage(t, hung)
+	s.At(world.After, "commit Releasing", func(p *world.Process) { p.Lag(time.Minute); s.ReplaceNode(target, 0) })
+	s.fence(2 * time.Minute)
+	s.end(outcome{reason: "PoweredOnBeforeRelease", cuts: 1, on: true, hasPods: true})
+}
+
+func TestRule12AClockJumpDoesNotEndTheWatchForALateOff(t *testing.T) {
+	s := newStage(t, hung)
+	s.spec.RetryCount, s.spec.Timeout = 1, "5s"
+	s.Device(target).Script = map[fence.Action][]fencing.Quirk{fence.Off: {fencing.Slow}}
+	s.At(world.After, "commit Confirming", func(*world.Process) { s.JumpClock(s.a, time.Hour) })
+	s.fence(time.Minute)
+	s.end(outcome{reason: "FenceAgentFailed", cuts: 1, on: true, hasPods: true})
+}
