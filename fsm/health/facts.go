@@ -15,7 +15,7 @@ type Facts struct {
 	// Observed counts the selected nodes.
 	Observed int
 	// Nodes holds, by name, every node that is failing or confirmed, has a
-	// remediation of this check, or has an entry in the record.
+	// remediation, has a Lease of this check, or has an entry in the record.
 	Nodes []Node
 	// Domains counts all nodes, selected or not: a switch does not know our selectors.
 	Domains map[string]Census

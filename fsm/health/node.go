@@ -190,7 +190,7 @@ func (t *turn) release(n Node) {
 		// Between two steps, whose first remediation somebody has deleted.
 	case e.Verb == Create && !t.rested(e):
 		// A request that timed out may yet arrive, and must find the Lease ours.
-	case e.Leased || confirmed:
+	case e.Leased || n.Lease.Ours || confirmed:
 		t.act(n, Action{Verb: Release}, "has no remediation left: releasing its Lease", nil)
 	case found && (!n.Confirmed && e.Verb != Quarantine || n.Quarantined || t.rested(e)):
 		delete(t.Nodes, n.Name)

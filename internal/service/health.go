@@ -8,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
 
@@ -29,10 +28,11 @@ const healthWorkers = 8
 // healthChecks wires the health workflow.
 type healthChecks struct {
 	*service
-	checks *informers.Cache[*health.Check]
-	link   *cluster.Link
-	gauges *metrics.Health
-	loop   *engine.Loop[machine.Data, machine.Facts, machine.Effect]
+	checks   *informers.Cache[*health.Check]
+	link     *cluster.Link
+	gauges   *metrics.Health
+	recorder record.EventRecorder
+	loop     *engine.Loop[machine.Data, machine.Facts, machine.Effect]
 	// cluster is set during a term.
 	cluster atomic.Pointer[cluster.Cluster]
 }
@@ -47,11 +47,13 @@ func newHealthChecks(s *service) workflow {
 		Committed: func(previous, next machine.Record) { s.metrics.Transition(m.Name, previous.State, next.State) },
 	}
 	h.link = &cluster.Link{Wake: h.wakeAll, Log: h.loop.Log, Probe: func(ctx context.Context) error {
-		_, err := s.clients.Leases.Leases(s.Namespace).Get(ctx, kube.Name, metav1.GetOptions{})
-		return err
+		// Without client-go's retries, which would hide an outage behind a late answer.
+		return s.clients.Own.Get().AbsPath("/apis/coordination.k8s.io/v1/namespaces", s.Namespace, "leases", kube.Name).MaxRetries(0).Do(ctx).Error()
 	}}
 	h.gauges = s.metrics.NewHealth(h.quarantined)
-	s.caches = append(s.caches, h.checks, h.link)
+	events := newHealthEvents(s.clients)
+	h.recorder = events.NewRecorder(s.clients.Scheme, corev1.EventSource{Component: kube.Name})
+	s.caches = append(s.caches, h.checks, h.link, events)
 
 	h.checks.OnChange(func(key string, before, check *health.Check) {
 		if check == nil {
@@ -97,6 +99,10 @@ func (h *healthChecks) quarantined() (n float64) {
 	return n
 }
 
+func (h *healthChecks) sweep() {
+	h.loop.Sweep(func(key string) bool { return h.checks.Get(key) != nil })
+}
+
 func (h *healthChecks) table() (string, *fsm.Table) {
 	return h.loop.Journal.Machine.Name, h.loop.Journal.Machine.Table
 }
@@ -125,18 +131,29 @@ func (h *healthChecks) lead(ctx context.Context, t term) error {
 	defer h.cluster.Store(nil)
 	defer h.gauges.Reset()
 
-	// One check speaks for all of its nodes. Under the default limit, which is
-	// per object, a storm's routine events would crowd out its alert.
+	return h.loop.Lead(ctx, t.ledger.Epoch(), &health.Workflow{
+		Caches: c, API: c, Nodes: node.Actions{Core: h.clients.Core}, Power: cluster.NewPower(ctx, h.checker, h.loop.Wake, h.loop.Log),
+		Link: h.link, Leader: h.elector, Metrics: h.gauges, Events: h.recorder, Now: time.Now,
+	}, h.keys)
+}
+
+// healthEvents sends the checks' events. One check speaks for all of its nodes,
+// so under the usual limit per object a storm's routine events would crowd out its alert.
+type healthEvents struct{ record.EventBroadcaster }
+
+func newHealthEvents(clients *kube.Clients) healthEvents {
 	broadcaster := record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{
 		BurstSize: 100, QPS: 0.1,
 		SpamKeyFunc: func(e *corev1.Event) string { return string(e.InvolvedObject.UID) + "/" + e.Reason },
 	}))
-	defer broadcaster.Shutdown()
-	broadcaster.StartRecordingToSink(&coreclient.EventSinkImpl{Interface: h.clients.Core.Events("")})
-
-	return h.loop.Lead(ctx, t.ledger.Epoch(), &health.Workflow{
-		Caches: c, API: c, Nodes: node.Actions{Core: h.clients.Core}, Power: cluster.NewPower(ctx, h.checker, h.loop.Wake, h.loop.Log),
-		Link: h.link, Leader: h.elector, Metrics: h.gauges, Now: time.Now,
-		Events: broadcaster.NewRecorder(h.clients.Scheme, corev1.EventSource{Component: kube.Name}),
-	}, h.keys)
+	broadcaster.StartRecordingToSink(&coreclient.EventSinkImpl{Interface: clients.Core.Events("")})
+	return healthEvents{broadcaster}
 }
+
+// Run lasts as long as the caches do.
+func (e healthEvents) Run(ctx context.Context) {
+	<-ctx.Done()
+	e.Shutdown()
+}
+
+func (healthEvents) Settled() bool { return true }

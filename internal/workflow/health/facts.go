@@ -110,8 +110,9 @@ func (s *subject) survey(spec spec, data machine.Data, made map[string][]*Object
 	f.Policy, f.Domains = policyOf(policy), map[string]machine.Census{}
 	found, notReady := map[string]machine.Node{}, map[string]bool{}
 	s.mislabelled = map[string]bool{}
+	leases, shown := s.leases(), shownRemediations(s.check)
 	for _, node := range s.Caches.Nodes() {
-		domain, seen, selected := cmp.Or(node.Labels[policy.TopologyKey], unlabelled), spec.examine(node), spec.selects(node)
+		domain, seen, selected := cmp.Or(node.Labels[policy.TopologyKey], unlabelled), s.examine(spec, node), spec.selects(node)
 		census := f.Domains[domain]
 		if census.Size++; seen.failing {
 			census.Failing++
@@ -120,7 +121,8 @@ func (s *subject) survey(spec spec, data machine.Data, made map[string][]*Object
 			f.Observed++
 		}
 		_, confirmed := node.Annotations[healthapi.ConfirmedHealthyAnnotation]
-		if _, recorded := data.Nodes[node.Name]; !recorded && len(made[node.Name]) == 0 && (!selected || !seen.failing && !confirmed) {
+		_, recorded := data.Nodes[node.Name]
+		if !recorded && !leases[node.Name].Ours && len(made[node.Name]) == 0 && (!selected || !seen.failing && !confirmed) {
 			continue
 		}
 		if value, labelled := node.Labels[healthapi.ExcludeLabel]; labelled && value == "" {
@@ -134,8 +136,12 @@ func (s *subject) survey(spec spec, data machine.Data, made map[string][]*Object
 		}
 	}
 	names := slices.Concat(slices.Collect(maps.Keys(found)), slices.Collect(maps.Keys(made)), slices.Collect(maps.Keys(data.Nodes)))
+	for name, lease := range leases {
+		if lease.Ours {
+			names = append(names, name)
+		}
+	}
 	slices.Sort(names)
-	leases, shown := s.leases(), shownRemediations(s.check)
 	for _, name := range slices.Compact(names) {
 		n := found[name]
 		n.Name, n.Lease = name, leases[name]

@@ -129,7 +129,7 @@ func (j job) stillUnhealthy(ctx context.Context, a machine.Action) (*corev1.Node
 	if live == nil || string(live.UID) != a.UID || !j.spec.selects(live) || excluded(live) || Quarantined(live) {
 		return nil, errChanged
 	}
-	seen := j.spec.examine(live)
+	seen := j.examine(j.spec, live)
 	if !seen.failing || seen.due.After(j.Now()) && (!a.Early || !seen.notReady) {
 		return nil, errChanged
 	}
@@ -194,7 +194,7 @@ func (j job) delete(ctx context.Context, a machine.Action) error {
 		if err != nil {
 			return err
 		}
-		if live != nil && string(live.UID) == a.UID && j.spec.selects(live) && j.spec.examine(live).failing {
+		if live != nil && string(live.UID) == a.UID && j.spec.selects(live) && j.examine(j.spec, live).failing {
 			return errChanged
 		}
 	}

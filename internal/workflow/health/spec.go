@@ -133,41 +133,6 @@ func references(in healthapi.NodeHealthCheckSpec) (refs []healthapi.ObjectRefere
 	return refs
 }
 
-// symptoms is what a node's conditions say under a check's rules.
-type symptoms struct {
-	failing    bool
-	since, due time.Time
-	// notReady says that one of the matches is a Ready condition other than True.
-	notReady bool
-}
-
-func (s spec) examine(node *corev1.Node) (found symptoms) {
-	var changed time.Time
-	for _, c := range node.Status.Conditions {
-		for _, r := range s.rules {
-			at := c.LastTransitionTime.Time
-			if c.Type == r.kind && at.After(changed) {
-				changed = at
-			}
-			if c.Type != r.kind || c.Status != r.status {
-				continue
-			}
-			if due := at.Add(r.duration); !found.failing || due.Before(found.due) {
-				found.due = due
-			}
-			if !found.failing || at.Before(found.since) {
-				found.since = at
-			}
-			found.failing = true
-			found.notReady = found.notReady || c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue
-		}
-	}
-	if !found.failing {
-		found.since = changed
-	}
-	return found
-}
-
 func (s spec) selects(node *corev1.Node) bool { return s.selector.Matches(labels.Set(node.Labels)) }
 
 // policyOf converts the DisruptionPolicy, whose CRD admits only durations that parse.

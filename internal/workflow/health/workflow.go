@@ -124,6 +124,8 @@ type Workflow struct {
 	Events  Events
 	Metrics Metrics
 	Now     func() time.Time
+
+	sightings sightings
 }
 
 // ObjectOf is the engine's view of a check.
