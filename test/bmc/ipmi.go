@@ -162,7 +162,7 @@ func (s *IPMI) answer(ctx context.Context, request string) (string, bool) {
 		return "", false
 	}
 	if request == "get power" {
-		if s.machine.status() {
+		if s.machine.status(ctx) {
 			return "power:1", true
 		}
 		return "power:0", true

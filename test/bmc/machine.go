@@ -156,7 +156,8 @@ func (m *Machine) currentFaults() (Faults, <-chan struct{}) {
 	return m.faults, m.faultsSet
 }
 
-func (m *Machine) status() (on bool) {
+func (m *Machine) status(ctx context.Context) (on bool) {
+	m.wait(ctx, query, false)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.statusSeen++

@@ -6,7 +6,10 @@ import (
 	"sync"
 )
 
-// Pause holds one power command, unanswered, so that a test can act at that very moment.
+// query matches a status query among the pauses. It is never logged.
+const query Action = "status"
+
+// Pause holds one request, unanswered, so that a test can act at that very moment.
 type Pause struct {
 	action  Action
 	after   bool
@@ -21,6 +24,9 @@ func (m *Machine) PauseBefore(action Action) *Pause { return m.pause(action, fal
 
 // PauseAfter holds the reply to the next such command, which has taken effect.
 func (m *Machine) PauseAfter(action Action) *Pause { return m.pause(action, true) }
+
+// PauseStatus holds the next query of the power state, before the state is read.
+func (m *Machine) PauseStatus() *Pause { return m.pause(query, false) }
 
 // Reached is closed when the command has arrived.
 func (p *Pause) Reached() <-chan struct{} { return p.reached }

@@ -163,7 +163,7 @@ func (r *Redfish) systems(w http.ResponseWriter, _ *http.Request) {
 func (r *Redfish) system(m *Machine) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		state := "Off"
-		if m.status() {
+		if m.status(r.ctx) {
 			state = "On"
 		}
 		reply(w, http.StatusOK, computerSystem{

@@ -37,8 +37,10 @@ type world struct {
 	auditLog     string
 
 	powerChanged chan struct{} // holds a token once any machine's power has changed
-	inFlight     atomic.Int64
-	finished     atomic.Int64
+	// A worker that finds a request here pauses its next remediation's first query, and replies with the pause.
+	ambushes chan chan<- *bmc.Pause
+	inFlight atomic.Int64
+	finished atomic.Int64
 }
 
 func TestChaos(t *testing.T) {
@@ -89,9 +91,10 @@ func TestChaos(t *testing.T) {
 }
 
 func newWorld(t *testing.T, rng *rand.Rand) *world {
-	w := &world{powerChanged: make(chan struct{}, 1)}
+	w := &world{powerChanged: make(chan struct{}, 1), ambushes: make(chan chan<- *bmc.Pause, 1)}
 	var auditArgs []string
 	w.auditLog, auditArgs = auditPodDeletions(t)
+	auditArgs = append(auditArgs, "--enable-priority-and-fairness=false") // the API server's CPU sets the pace
 	w.cluster = sandbox.ForTest(t, sandbox.Options{CRDs: []string{"deploy/crds"}, APIServerArgs: auditArgs})
 	w.remediations = w.cluster.Remediations(metav1.NamespaceDefault)
 

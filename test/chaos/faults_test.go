@@ -14,6 +14,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"node-orchestrator.dev/orchestrator/test/bmc"
 	"node-orchestrator.dev/orchestrator/test/sandbox"
 )
 
@@ -41,7 +42,7 @@ const pastLease = leaseDuration + 500*time.Millisecond
 // The deck is shuffled and dealt in full, again and again, so even a short run has every kind.
 var deck = []fault{
 	{"kill-restart", 0, 200 * time.Millisecond, kill, start},
-	{"kill-restart", 0, 200 * time.Millisecond, kill, start}, // twice, as the commonest in the field
+	{"kill-restart", 0, 200 * time.Millisecond, kill, start}, // twice, because it costs the least time
 	{"kill-failover", pastLease, pastLease + 500*time.Millisecond, kill, start},
 	// The longest freeze lets the standby wait out our command and finish, before we wake and act on old news.
 	{"sigstop", pastLease, pastLease + agentTimeout + 2*time.Second, step((*sandbox.Replica).Pause), step((*sandbox.Replica).Resume)},
@@ -51,17 +52,17 @@ var deck = []fault{
 }
 
 type tally struct {
-	kinds                            map[string]int
-	onLeader, midRun, withMachineOff int
-	takeovers                        int32
+	kinds                                       map[string]int
+	onLeader, beforeOff, midRun, withMachineOff int
+	takeovers                                   int32
 }
 
 func (t tally) String() string {
-	return fmt.Sprintf("%d faults %v: %d on the leader, %d with a remediation in flight, %d with a machine off; the Lease changed hands %d times",
-		*faultCount, t.kinds, t.onLeader, t.midRun, t.withMachineOff, t.takeovers)
+	return fmt.Sprintf("%d faults %v: %d on the leader, %d just before an off, %d with a remediation in flight, %d with a machine off; the Lease changed hands %d times",
+		*faultCount, t.kinds, t.onLeader, t.beforeOff, t.midRun, t.withMachineOff, t.takeovers)
 }
 
-// injectFaults releases the remediations in batches, and strikes each batch just after a machine's power has changed.
+// injectFaults releases the remediations in batches, and strikes each batch once.
 func (w *world) injectFaults(ctx context.Context, t *testing.T, rng *rand.Rand, jobs chan<- int) (tally, error) {
 	sum := tally{kinds: map[string]int{}}
 	var order []int
@@ -72,23 +73,19 @@ func (w *world) injectFaults(ctx context.Context, t *testing.T, rng *rand.Rand, 
 		f := deck[order[i%len(deck)]]
 		delay, length := between(rng, 0, 150*time.Millisecond), between(rng, f.shortest, f.longest)
 		onLeader := i < len(deck) || rng.IntN(8) > 0
+		beforeOff := rng.IntN(2) == 0
 
 		if err := w.catchUp(ctx, released); err != nil {
 			return sum, err
 		}
-		select {
-		case <-w.powerChanged: // old news
-		default:
-		}
-		for ; released < (i+1)**remediationCount / *faultCount; released++ {
-			jobs <- released
-		}
-		select {
-		case <-w.powerChanged:
-		case <-ctx.Done():
-			return sum, context.Cause(ctx)
-		case <-time.After(sandbox.Patience):
-			return sum, fmt.Errorf("no machine's power has changed for %s", sandbox.Patience)
+		upTo := (i + 1) * *remediationCount / *faultCount
+		struck, err := w.aim(ctx, beforeOff, func() {
+			for ; released < upTo; released++ {
+				jobs <- released
+			}
+		})
+		if err != nil {
+			return sum, err
 		}
 		leader, takeovers, err := w.leader(ctx)
 		if err != nil {
@@ -104,6 +101,7 @@ func (w *world) injectFaults(ctx context.Context, t *testing.T, rng *rand.Rand, 
 		sum.kinds[f.name]++
 		sum.takeovers = takeovers
 		sum.onLeader += count(onLeader)
+		sum.beforeOff += count(beforeOff)
 		sum.midRun += count(inFlight > 0)
 		sum.withMachineOff += count(slices.ContainsFunc(w.hosts, func(h *host) bool { return !h.IsOn() }))
 		t.Logf("%s fault %d: %s of %s (%s) for %s; %d in flight, %d finished",
@@ -111,6 +109,7 @@ func (w *world) injectFaults(ctx context.Context, t *testing.T, rng *rand.Rand, 
 		if err := f.begin(target); err != nil {
 			return sum, err
 		}
+		struck()
 		time.Sleep(length)
 		if err := f.end(target); err != nil {
 			return sum, err
@@ -121,6 +120,36 @@ func (w *world) injectFaults(ctx context.Context, t *testing.T, rng *rand.Rand, 
 		}
 	}
 	return sum, nil
+}
+
+// aim calls release, and returns at the moment to strike: either just after a
+// machine's power has changed, or while an off is authorised and not yet sent,
+// held up by the status query before it. That query goes on when struck is called.
+func (w *world) aim(ctx context.Context, beforeOff bool, release func()) (struck func(), err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, sandbox.Patience, fmt.Errorf("no BMC was used for %s", sandbox.Patience))
+	defer cancel()
+	select {
+	case <-w.powerChanged: // old news
+	default:
+	}
+	var moment <-chan struct{} = w.powerChanged
+	pauses := make(chan *bmc.Pause, 1)
+	struck = func() {}
+	if beforeOff {
+		moment = nil
+		w.ambushes <- pauses
+	}
+	release()
+	for {
+		select {
+		case p := <-pauses:
+			moment, struck = p.Reached(), p.Resume
+		case <-moment:
+			return struck, nil
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
 }
 
 // catchUp holds the next fault back while the replicas are far behind. Otherwise

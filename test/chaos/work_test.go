@@ -33,6 +33,11 @@ func (w *world) work(ctx context.Context, h *host, jobs <-chan int) error {
 		name := fmt.Sprint("r", job)
 		h.rounds = append(h.rounds, round{name: name, logStart: len(h.Log()), pods: []string{name + "-a", name + "-b"}})
 		r := &h.rounds[len(h.rounds)-1]
+		select {
+		case reply := <-w.ambushes:
+			reply <- h.PauseStatus()
+		default:
+		}
 		if err := w.remediate(ctx, h, r); err != nil {
 			return fmt.Errorf("%s on %s: %w\n%s%s", name, h.Name, err, h.Log()[r.logStart:], w.logLines(name))
 		}
