@@ -143,9 +143,15 @@ func (w *World) Serial() int {
 
 // Say adds a line to the transcript.
 func (w *World) Say(who, format string, args ...any) {
-	if w.options.Transcript {
-		fmt.Fprintf(&w.story, "%8.2f  %-9s %s\n", w.now.Seconds(), who, fmt.Sprintf(format, args...))
+	if !w.options.Transcript {
+		return
 	}
+	at := fmt.Sprintf("%8.2f", w.now.Seconds())
+	if w.options.Scripted {
+		// One request more or less should not change every line of a kept transcript.
+		at = fmt.Sprintf("%3ds", w.now/time.Second)
+	}
+	fmt.Fprintf(&w.story, "%s  %-10s %s\n", at, who, fmt.Sprintf(format, args...))
 }
 
 // Transcript is the story so far, if Options asked for one.
