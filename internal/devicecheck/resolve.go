@@ -17,7 +17,7 @@ import (
 	"node-orchestrator.dev/orchestrator/internal/devicesource"
 )
 
-// RecheckAnnotation, on a template, lifts its login back-off and clears its
+// RecheckAnnotation lifts a template's login back-off and clears its
 // findings each time that its value changes.
 const RecheckAnnotation = "node-orchestrator.dev/recheck-devices"
 
