@@ -8,6 +8,7 @@ import (
 	"node-orchestrator.dev/orchestrator/actions/fence"
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
+	"node-orchestrator.dev/orchestrator/informers"
 	"node-orchestrator.dev/orchestrator/internal/devicesource"
 )
 
@@ -104,9 +105,13 @@ func (w *Workflow) device(ctx context.Context, cr *CR, node string, plan machine
 		return fence.Device{}, err
 	}
 	device, err := w.Devices.Resolve(ctx, source)
-	if err == nil && plan.Device != "" && device.Fingerprint != plan.Device {
-		err = problem(reasonDeviceChanged, "the parameters now name another device than the one that this remediation began with; "+
+	if err != nil {
+		return device, err
+	}
+	if plan.Device != "" && device.Fingerprint != plan.Device {
+		return fence.Device{}, problem(reasonDeviceChanged, "the parameters now name another device than the one that this remediation began with; "+
 			"put them back, or delete the remediation and create it anew")
 	}
-	return device, err
+	w.resolved.put(informers.Key(cr), resolvedDevice{device, string(cr.UID), w.Clock.Now()})
+	return device, nil
 }

@@ -2,7 +2,6 @@ package remediation
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -20,28 +19,6 @@ const defaultLeaseDuration = 40 * time.Second
 var actions = map[machine.Kind]fence.Action{machine.PowerOff: fence.Off, machine.Reboot: fence.Reboot, machine.PowerOn: fence.On}
 
 var outcomes = map[fence.Outcome]fsm.Outcome{fence.OK: fsm.OK, fence.Failed: fsm.Failed, fence.Unknown: fsm.Unknown, fence.NotRun: fsm.NotRun}
-
-func (j job) open(ctx context.Context) (fence.Device, error) {
-	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
-	defer cancel()
-	cr := j.Caches.Remediation(j.key)
-	if cr == nil || string(cr.UID) != j.record.UID {
-		var err error
-		if cr, err = j.API.GetRemediation(ctx, j.key); err != nil {
-			return fence.Device{}, err
-		}
-	}
-	if cr == nil || string(cr.UID) != j.record.UID {
-		return fence.Device{}, errWithdrawn
-	}
-	for {
-		device, err := j.device(ctx, cr, j.target.Name, j.plan)
-		// After a restart the agent has yet to describe itself, and Resolve waits only briefly.
-		if !errors.Is(err, fence.ErrLoading) || j.Clock.Sleep(ctx, poll/10) != nil {
-			return device, err
-		}
-	}
-}
 
 // command sends off, reboot or on.
 func (j job) command(ctx context.Context) fsm.Result {

@@ -52,6 +52,9 @@ func (s *subject) Publish(ctx context.Context, record machine.Record) error {
 	if err := s.unclaim(ctx, record); err != nil {
 		return err
 	}
+	if !record.Data.Claim {
+		s.resolved.forget(s.key)
+	}
 	if record.State != machine.Removed {
 		return s.setConditions(ctx, conditionsOf(record))
 	}

@@ -103,6 +103,8 @@ type Workflow struct {
 	OwnNode string
 	// LegacyTaint selects the NoExecute taint of FAR up to 0.6, which evicts pods before the node is fenced.
 	LegacyTaint bool
+
+	resolved resolved
 }
 
 // NodeOf names the node that a remediation is for.
@@ -140,6 +142,7 @@ func (w *Workflow) Observe(ctx context.Context, key string, live bool) (engine.S
 // is settled, so one that vanishes in debt was removed by force, and has taken
 // the way to its device with it.
 func (w *Workflow) Forget(ctx context.Context, key string, last *machine.Record) error {
+	w.resolved.forget(key)
 	if last != nil && (last.Data.Indebted() || last.State == machine.Fencing) {
 		message := fmt.Sprintf("remediation %s is gone, and was last seen before it had restored power; machine %s may be left off",
 			key, last.Data.Target.Name)

@@ -37,6 +37,7 @@ var faults = []scenario{
 	{"F11 others write throughout", othersWrite},
 	{"F13 a drill on a Ready node", drill},
 	{"Rule06 an operator forgives the power-on", forgiven},
+	{"Rule06 the Secret is deleted along with the remediation", secretDeleted},
 	{"Rule07 an edit cannot redirect the power-on", editedMidway},
 	{"Rule01 a removed checkpoint is put back", checkpointRemoved},
 	{"Rule02 an escalation shares the node and its taint", escalation},
@@ -207,6 +208,19 @@ func timedOutBeforeOff(t *testing.T, l *lab) {
 	v.awaitState(remediation.WatchingPower)
 	off.Resume()
 	v.awaitState(remediation.Failed)
+	v.wantTransitions(bmc.Off, bmc.On)
+}
+
+func secretDeleted(t *testing.T, l *lab) {
+	v := l.failed(t)
+	v.secret(v.Name, v.cr.Spec.SharedParameters)
+	v.cr.Spec.SharedParameters, v.cr.Spec.SharedSecretName = nil, &v.Name
+	v.SetFaults(bmc.Faults{HoldOff: true})
+	v.apply()
+	v.awaitReads(8) // Time for the Secret to be needed again.
+	must(t, l.Core.Secrets(namespace).Delete(t.Context(), v.Name, metav1.DeleteOptions{}))
+	v.ReleaseOff()
+	v.remove()
 	v.wantTransitions(bmc.Off, bmc.On)
 }
 
