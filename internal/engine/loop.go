@@ -47,6 +47,22 @@ func (l *Loop[D, O, E]) Deleted(key string) {
 	l.notify(key, func() error { return l.Journal.Gone(key, time.Now()) })
 }
 
+// Sweep reports the deletions that happened while this replica was not running.
+func (l *Loop[D, O, E]) Sweep(exists func(key string) bool) {
+	keys, err := l.Journal.Keys()
+	if err != nil {
+		l.Log.Error("cannot list the stored machines", "error", err)
+	}
+	for _, key := range keys {
+		l.notify(key, func() error {
+			if exists(key) {
+				return nil
+			}
+			return l.Journal.Gone(key, time.Now())
+		})
+	}
+}
+
 // Wake asks the leader to decide again, because something else that the machine observes has changed.
 func (l *Loop[D, O, E]) Wake(key string) {
 	l.notify(key, func() error { return nil })

@@ -87,6 +87,10 @@ func (r *remediations) reconsider() {
 	}
 }
 
+func (r *remediations) sweep() {
+	r.loop.Sweep(func(key string) bool { return r.crs.Get(key) != nil })
+}
+
 func (r *remediations) table() (string, *fsm.Table) {
 	return r.loop.Journal.Machine.Name, r.loop.Journal.Machine.Table
 }

@@ -86,6 +86,8 @@ type workflow interface {
 	lead(ctx context.Context, t term) error
 	// reconsider wakes the machines that wait for the ledger or the policy.
 	reconsider()
+	// sweep drops the stored machines whose objects are gone.
+	sweep()
 }
 
 // builders wire the workflows, by name. They may add to the service's caches.
@@ -204,11 +206,7 @@ func (s *service) run(ctx context.Context) error {
 			return nil
 		}
 		s.Log.Info("ready", "identity", s.store.Identity(), "namespace", s.Namespace, "workflows", s.Workflows, "observeOnly", s.ObserveOnly)
-		defer time.AfterFunc(settleTime, func() {
-			if err := shedStartupMemory(); err != nil {
-				s.Log.Debug("keeping the memory that the start needed", "error", err)
-			}
-		}).Stop()
+		group.Go(func() error { s.tidyUp(ctx); return nil })
 		if s.ObserveOnly {
 			<-ctx.Done() // A standby that never stands for election.
 			return nil
@@ -219,6 +217,19 @@ func (s *service) run(ctx context.Context) error {
 		return nil
 	})
 	return group.Wait()
+}
+
+// tidyUp does what can wait until the start is over.
+func (s *service) tidyUp(ctx context.Context) {
+	if (kube.Clock{}).Sleep(ctx, settleTime) != nil {
+		return
+	}
+	for _, w := range s.workflows {
+		w.sweep()
+	}
+	if err := shedStartupMemory(); err != nil {
+		s.Log.Debug("keeping the memory that the start needed", "error", err)
+	}
 }
 
 func (s *service) ready() bool {

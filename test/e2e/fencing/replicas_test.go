@@ -30,6 +30,17 @@ func awaitLeading(t *testing.T, replica *sandbox.Replica) {
 	})
 }
 
+func awaitMachine(t *testing.T, replica *sandbox.Replica, node string, present bool) {
+	t.Helper()
+	sandbox.Eventually(t, func(ctx context.Context) error {
+		body, err := replica.Admin(ctx, "/api/v1/machines?node="+node)
+		if err == nil && strings.Contains(string(body), node) != present {
+			err = fmt.Errorf("present is not %v: %s", present, body)
+		}
+		return err
+	})
+}
+
 func TestTwoReplicas(t *testing.T) {
 	t.Parallel()
 	l := newLab(t, sandbox.Options{CRDs: []string{"deploy/crds"}})
@@ -88,6 +99,17 @@ func historySurvives(t *testing.T, l *lab) {
 	before.apply()
 	before.awaitFenced()
 	before.remove()
+	awaitMachine(t, leader, before.Name, false)
+
+	// What is deleted while the standby is down leaves its store too.
+	missed := l.failed(t)
+	missed.apply()
+	missed.awaitFenced()
+	awaitMachine(t, standby, missed.Name, true)
+	standby.Kill()
+	missed.remove()
+	must(t, standby.Start())
+	awaitMachine(t, standby, missed.Name, false)
 
 	// A clean stop tells the next leader that the command is dead. If it did
 	// not, that would wait out a timeout far longer than the test's patience.
