@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"node-orchestrator.dev/orchestrator/fsm/health"
 	"node-orchestrator.dev/orchestrator/fsm/remediation"
 )
 
@@ -20,6 +21,7 @@ func TestDiagrams(t *testing.T) {
 		"A running replica serves them at `/api/v1/diagrams/{workflow}`.\n")
 	for _, diagram := range [][2]string{
 		{"Remediation", remediation.Machine().Table.Mermaid()},
+		{"Health", health.Machine().Table.Mermaid()},
 	} {
 		page.WriteString("\n## " + diagram[0] + "\n\n```mermaid\n" + diagram[1] + "```\n")
 	}
