@@ -12,8 +12,9 @@ func TestStoryEndsWellAndIsToldInOrder(t *testing.T) {
 	}
 	rest := out.String()
 	for _, want := range []string{
-		"export KUBECONFIG=", "rack-b-2 hangs", "rack-b-2: Fencing", "rack-b-2: the power is off",
-		"rack-b-2: Releasing", "rack-b-2: the power is on", "rack-b-2: Succeeded", "ended well",
+		"export KUBECONFIG=", "rack-b-2 hangs", "creating a FenceAgentsRemediation", "rack-b-2: Fencing", "rack-b-2: the power is off",
+		"rack-b-2: Releasing", "rack-b-2: the power is on", "rack-b-2: Succeeded",
+		"the switch of rack-a dies", "domain rack-a is held", "no BMC has received a command", "ended well",
 	} {
 		var found bool
 		if _, rest, found = strings.Cut(rest, want); !found {

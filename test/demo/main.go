@@ -19,7 +19,8 @@ type chapter struct {
 }
 
 var chapters = []chapter{
-	{"A machine hangs, and an operator has it fenced", fenceByHand},
+	{"A machine hangs, and is recovered with nobody's help", recoverHungMachine},
+	{"A whole rack goes silent, and is left alone", holdDeadRack},
 }
 
 func main() {
