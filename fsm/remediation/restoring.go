@@ -109,9 +109,10 @@ func (t *turn) afterReading() step {
 }
 
 // offMayFollow reports that a slow device may still act on a command. That
-// goes for a reboot too: an agent that gave up on its off sends no on.
+// goes for a reboot too: an agent that gave up on its off sends no on, and
+// neither a later attempt's success nor an early boot proves that off spent.
 func (t *turn) offMayFollow() bool {
-	cycled := t.Plan.Command == Reboot && (t.Last == fsm.OK || t.rebooted())
+	cycled := t.Plan.Command == Reboot && (t.Last == fsm.OK && t.Attempts == 1 || t.rebooted() && t.LateOff.Remaining(t.now) == 0)
 	return t.Unwatched > 0 && !t.SeenOff && !cycled
 }
 

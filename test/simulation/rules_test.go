@@ -80,6 +80,13 @@ func TestRule06AKilledRebootIsWatchedForALateOff(t *testing.T) {
 	s.end(outcome{reason: "FenceAgentTimedOut", cuts: 1, on: true, hasPods: true})
 }
 
+func TestRule06ASecondRebootsSuccessDoesNotEndTheWatch(t *testing.T) {
+	s := newStage(t, world.Host{On: true, Hung: true, ControlPlane: true})
+	s.Device(target).Script = map[fence.Action][]fencing.Quirk{fence.Reboot: {fencing.FailsButActsLate, fencing.Deaf}}
+	s.fence(time.Minute)
+	s.end(rebooted)
+}
+
 func TestRule07AnEditDoesNotRedirectThePowerOn(t *testing.T) {
 	s := newStage(t, hung)
 	s.At(world.After, "off", func(*world.Process) { s.Redirect(s.key) })
@@ -129,7 +136,11 @@ func TestRule10AFabricIsNeverUnfenced(t *testing.T) {
 
 func TestRule11AnInterruptionThatTheCacheLacksStopsTheOff(t *testing.T) {
 	s := newStage(t, hung)
-	s.At(world.After, "commit Fencing", func(p *world.Process) { p.Lag(time.Minute); s.Annotate(s.key, api.TimedOutAnnotation) })
+	s.At(world.Before, "guard of off", func(p *world.Process) {
+		_ = p.Sleep(t.Context(), time.Second) // A write of the status would meet a conflict, and so read live.
+		p.Lag(time.Minute)
+		s.Annotate(s.key, api.TimedOutAnnotation)
+	})
 	s.fence(2 * time.Minute)
 	s.end(outcome{reason: interrupted, on: true, hasPods: true})
 }

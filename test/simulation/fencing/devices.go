@@ -22,12 +22,14 @@ const (
 	// Fails reports failure and does nothing, while FailsButActs obeys all the same.
 	Fails        Quirk = "failing"
 	FailsButActs Quirk = "failing but obeying"
+	// FailsButActsLate is also Slow. Of an agent's reboot, only the off happens.
+	FailsButActsLate Quirk = "failing but obeying late"
 	// Hangs never answers and does nothing. HangsButActs obeys at some time before the timeout, perhaps slowly.
 	Hangs        Quirk = "hanging"
 	HangsButActs Quirk = "hanging but obeying"
 )
 
-var quirks = []Quirk{Slow, Deaf, Fails, FailsButActs, Hangs, HangsButActs}
+var quirks = []Quirk{Slow, Deaf, Fails, FailsButActs, FailsButActsLate, Hangs, HangsButActs}
 
 // Device is a BMC.
 type Device struct {
@@ -177,7 +179,7 @@ func (f *Fencing) play(c *command, quirk Quirk, order fence.Command) {
 		switch quirk {
 		case Hangs, HangsButActs:
 			return
-		case Fails, FailsButActs:
+		case Fails, FailsButActs, FailsButActsLate:
 			result = fence.Result{Outcome: fence.Failed, Output: "exit status 1"}
 		}
 		then(w.Between(100*time.Millisecond, 500*time.Millisecond), func() { f.end(c, result) })
@@ -187,7 +189,7 @@ func (f *Fencing) play(c *command, quirk Quirk, order fence.Command) {
 	if quirk == HangsButActs {
 		reach = w.Between(order.Timeout*3/4, order.Timeout)
 	}
-	if quirk == Slow || (quirk == HangsButActs || quirk == FailsButActs) && w.Stormy() && w.Chance(50) {
+	if quirk == Slow || quirk == FailsButActsLate || quirk == HangsButActs && w.Stormy() && w.Chance(50) {
 		lag = 25*time.Second - w.Between(5*time.Second, 24*time.Second)
 	}
 	then(reach, func() {
@@ -203,7 +205,7 @@ func (f *Fencing) play(c *command, quirk Quirk, order fence.Command) {
 		case c.action == fence.Reboot && order.Device.CanOn:
 			// The agent makes the reboot of an off and an on, so its death or failure in between leaves the machine off.
 			f.accept(c, fence.Off, lag)
-			if quirk != FailsButActs || w.Chance(50) {
+			if quirk != FailsButActsLate {
 				then(lag+2*time.Second, func() { f.accept(c, fence.On, 0); answer(ok) })
 				return
 			}
