@@ -49,7 +49,7 @@ func Connect(kubeconfig string) (*Clients, error) {
 	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil)
 	config, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("no cluster is configured: pass --kubeconfig, set KUBECONFIG, or run in a pod")
+		return nil, errors.New("no cluster is configured: there is no kubeconfig (--kubeconfig or KUBECONFIG) whose current context names a server, and this is not a pod")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("loading the kubeconfig: %w", err)
