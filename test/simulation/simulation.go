@@ -4,6 +4,7 @@
 package simulation
 
 import (
+	"node-orchestrator.dev/orchestrator/test/simulation/detection"
 	"node-orchestrator.dev/orchestrator/test/simulation/fencing"
 	"node-orchestrator.dev/orchestrator/test/simulation/world"
 )
@@ -13,12 +14,18 @@ type Suite struct {
 	Name string
 	// Populate fills an empty world with hosts, replicas and workflows, drawing on its seed.
 	Populate func(*world.World)
+	// Share is the percentage of the seeds that it runs, so that a costly suite keeps the average schedule cheap.
+	Share uint64
 }
 
 // Suites lists every family.
 var Suites = []Suite{
-	{"remediation", fencing.Populate},
+	{"remediation", fencing.Populate, 100},
+	{"health", detection.Populate, 5},
 }
+
+// Seeds is the suite's share of n seeds, rounded up.
+func (s Suite) Seeds(n uint64) uint64 { return (n*s.Share + 99) / 100 }
 
 // Run plays one schedule to its end.
 func (s Suite) Run(lab *world.Lab, options world.Options) *world.World {

@@ -14,7 +14,7 @@ func TestSchedules(t *testing.T) {
 		t.Run(suite.Name, func(t *testing.T) {
 			t.Parallel()
 			lab, faults := newLab(t), map[string]bool{}
-			for seed := uint64(1); seed <= quickSeeds; seed++ {
+			for seed := uint64(1); seed <= max(suite.Seeds(quickSeeds), 30); seed++ {
 				w := suite.Run(lab, world.Options{Seed: seed})
 				if v := w.Violation; v != nil {
 					t.Fatalf("seed %d: invariant %s: %s\n%s", seed, v.Invariant, v.Detail, suite.Run(lab, world.Options{Seed: seed, Transcript: true}).Transcript())

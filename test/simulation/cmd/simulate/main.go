@@ -21,8 +21,11 @@ import (
 // mostShown is how many seeds are named for each broken invariant.
 const mostShown = 3
 
+// progressEvery is how many schedules pass between two lines of totals.
+const progressEvery = 5000
+
 var (
-	seeds     = flag.Uint64("seeds", 1000, "how many schedules to run, of each suite")
+	seeds     = flag.Uint64("seeds", 1000, "how many schedules to run; a suite may take only a share")
 	from      = flag.Uint64("from", 1, "the first seed")
 	seed      = flag.Uint64("seed", 0, "run only this seed")
 	suiteName = flag.String("suite", "", "run only this suite")
@@ -75,7 +78,14 @@ func run() (err error) {
 
 func runSuite(lab *world.Lab, suite simulation.Suite) (violations int) {
 	began, totals, faults := time.Now(), map[string]int{}, 0
-	for s := *from; s < *from+*seeds; s++ {
+	summarise := func(schedules uint64) {
+		fmt.Printf("%s: %d schedules, %d remediations, %d faults, %d power cycles, %d violations, in %s\n", suite.Name, schedules,
+			totals[fencing.CountRemediations], faults, totals[fencing.CountPowerCycles], violations, time.Since(began).Round(time.Millisecond))
+	}
+	for s := *from; s < *from+suite.Seeds(*seeds); s++ {
+		if done := s - *from; done > 0 && done%progressEvery == 0 {
+			summarise(done)
+		}
 		w := suite.Run(lab, world.Options{Seed: s, Transcript: *verbose || *calls, Calls: *calls})
 		fmt.Print(w.Transcript())
 		for name, n := range w.Counts {
@@ -95,7 +105,6 @@ func runSuite(lab *world.Lab, suite simulation.Suite) (violations int) {
 			fmt.Printf("%9d  %s\n", totals[name], name)
 		}
 	}
-	fmt.Printf("%s: %d schedules, %d remediations, %d faults, %d power cycles, %d violations, in %s\n", suite.Name, *seeds,
-		totals[fencing.CountRemediations], faults, totals[fencing.CountPowerCycles], violations, time.Since(began).Round(time.Millisecond))
+	summarise(suite.Seeds(*seeds))
 	return violations
 }
