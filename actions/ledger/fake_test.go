@@ -137,7 +137,7 @@ func (c *cluster) grant(l *Ledger, nodes ...string) {
 	c.t.Helper()
 	for _, node := range nodes {
 		if refusal, err := l.Acquire(c.t.Context(), ask(node)); refusal != nil || err != nil {
-			c.t.Fatalf("acquire %s: %v, %v", node, refusal, err)
+			c.t.Errorf("acquire %s: %v, %v", node, refusal, err)
 		}
 	}
 }
@@ -152,7 +152,7 @@ func (c *cluster) refuse(l *Ledger, node string) {
 func (c *cluster) fail(l *Ledger, node string, want error) {
 	c.t.Helper()
 	if _, err := l.Acquire(c.t.Context(), ask(node)); !errors.Is(err, want) {
-		c.t.Fatalf("acquire %s: %v, want %v", node, err, want)
+		c.t.Errorf("acquire %s: %v, want %v", node, err, want)
 	}
 }
 
