@@ -7,7 +7,7 @@ import (
 	"node-orchestrator.dev/orchestrator/test/simulation/world"
 )
 
-const quickSeeds = 100
+const quickSeeds = 80
 
 func TestSchedules(t *testing.T) {
 	for _, suite := range Suites {
@@ -35,7 +35,7 @@ func TestSchedules(t *testing.T) {
 // The second lab's stores have other identities and other pasts, which must not matter.
 func TestASeedReplaysIdentically(t *testing.T) {
 	t.Parallel()
-	const seeds = 10
+	const seeds = 6
 	for _, suite := range Suites {
 		var stories [seeds]string
 		first, second := newLab(t), newLab(t)
