@@ -126,6 +126,9 @@ func (j job) othersNeed() (taint, outOfServiceTaint bool) {
 			continue
 		}
 		record := RecordOf(cr)
+		if record == nil && cr.DeletionTimestamp == nil && slices.Contains(cr.Finalizers, fencing.Finalizer) {
+			return true, true // Its checkpoint is missing, so there is no telling what it needs.
+		}
 		if record == nil || record.UID == j.record.UID || record.Data.Target.UID != j.target.UID || cr.DeletionTimestamp != nil {
 			continue
 		}
