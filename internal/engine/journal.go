@@ -38,6 +38,15 @@ func (j Journal[D, O, E]) Watched(key string, object Object) error {
 	return j.transition(key, entry[D, E]{node: object.Node, record: *record}, time.Time{})
 }
 
+// Recall returns the store's copy of the checkpoint of the object with that UID, or "" if it has none.
+func (j Journal[D, O, E]) Recall(key, uid string) (string, error) {
+	stored, _, err := j.Store.Get(j.Machine.Name, key)
+	if err != nil || stored.UID != uid {
+		return "", err
+	}
+	return string(stored.Record), nil
+}
+
 // Gone drops the record of an object that no longer exists. Its history stays.
 func (j Journal[D, O, E]) Gone(key string, now time.Time) error {
 	last, found, err := j.Store.Get(j.Machine.Name, key)

@@ -10,6 +10,7 @@ import (
 	"node-orchestrator.dev/orchestrator/actions/fence"
 	api "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	"node-orchestrator.dev/orchestrator/fsm/disruption"
 	"node-orchestrator.dev/orchestrator/test/simulation/fencing"
 	"node-orchestrator.dev/orchestrator/test/simulation/world"
 )
@@ -35,6 +36,24 @@ func TestRule02ALostLedgerIsRebuiltBeforeAnyGrant(t *testing.T) {
 	})
 	s.fence(2 * time.Minute)
 	s.end(outcome{reason: finished, cuts: 2, on: true})
+}
+
+func TestRule02ALedgerLostWithTheCheckpointKeepsTheClaim(t *testing.T) {
+	s := newStage(t, hung)
+	s.At(world.Before, "guard of status", func(p *world.Process) {
+		crash(p)
+		s.LoseLedger()
+		s.RemoveCheckpoint(s.key)
+	})
+	s.At(world.Before, "commit Confirming", func(*world.Process) {
+		s.Ledger.Dropped = func(disruption.Claim) {
+			if !s.Host(target).On {
+				t.Error("the claim is dropped while the machine is off")
+			}
+		}
+	})
+	s.fence(time.Minute)
+	s.end(rebooted)
 }
 
 func TestRule04AThawedLeaderSendsNothing(t *testing.T) {
@@ -118,6 +137,24 @@ func TestRule08ACleanUpLeavesTheTaintOfAnEscalation(t *testing.T) {
 			s.end(outcome{reason: finished, cuts: 2, on: true})
 		})
 	}
+}
+
+func TestRule08ACleanUpLeavesTheTaintOfARunWithoutItsCheckpoint(t *testing.T) {
+	s := newStage(t, hung)
+	s.fence(5 * time.Second)
+	first := s.key
+	s.key = s.Create("escalation", target, s.spec)
+	s.RunFor(5 * time.Second)
+	s.At(world.Before, "read node", func(p *world.Process) {
+		s.RemoveCheckpoint(s.key)
+		s.At(world.Before, "commit Succeeded", func(p *world.Process) { _ = p.Sleep(t.Context(), time.Second) })
+		_ = p.Sleep(t.Context(), 100*time.Millisecond)
+	})
+	s.Delete(first)
+	if s.RunFor(5 * time.Second); len(s.Nodes.Get(target).Spec.Taints) != 1 {
+		t.Errorf("the node is not tainted\n%s", s.Transcript())
+	}
+	s.end(outcome{reason: finished, cuts: 2, on: true})
 }
 
 func TestRule09AControlPlaneNodeGetsASingleReboot(t *testing.T) {

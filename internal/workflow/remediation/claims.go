@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"node-orchestrator.dev/orchestrator/actions/ledger"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/fsm/disruption"
@@ -32,6 +34,24 @@ func ClaimsOf(crs []*CR) (claims []disruption.Claim, highestEpoch uint64) {
 		}
 	}
 	return claims, highestEpoch
+}
+
+// Recall stands the store's copy in for each checkpoint that was removed or
+// damaged, so that a ledger that is lost at the same time keeps those claims.
+func Recall(journal engine.Journal[machine.Data, machine.Facts, machine.Effect], crs []*CR) ([]*CR, error) {
+	crs = slices.Clone(crs)
+	for i, cr := range crs {
+		if RecordOf(cr) != nil {
+			continue
+		}
+		checkpoint, err := journal.Recall(informers.Key(cr), string(cr.UID))
+		if err != nil {
+			return nil, err
+		}
+		crs[i] = cr.DeepCopy()
+		metav1.SetMetaDataAnnotation(&crs[i].ObjectMeta, own.CheckpointAnnotation, checkpoint)
+	}
+	return crs, nil
 }
 
 func claimOn(cr *CR, target machine.Target) disruption.Claim {

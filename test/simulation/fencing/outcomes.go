@@ -28,9 +28,9 @@ func (s *ports) checkRelease(j *job, nodeUID string) {
 		s.violate(r, "only-the-leader-acts", "workloads are released by a replica that does not lead")
 	case r.interrupted < j.began:
 		s.violate(r, "nothing-after-interruption", "workloads are released after the interruption")
-	case r.readable() && !s.single(r) && r.sawOff != j.record.Epoch:
+	case r.readable() && !s.single(r) && !r.sawOff[j.record.Epoch]:
 		s.violate(r, "release-on-evidence", "workloads are released by a leader that has not seen the machine off")
-	case r.sawOff == 0 && !r.confirmed:
+	case len(r.sawOff) == 0 && !r.confirmed:
 		s.violate(r, "release-on-evidence", "workloads are released, though no command has succeeded")
 	}
 }

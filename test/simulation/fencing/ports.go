@@ -60,7 +60,11 @@ func (f *Fencing) Attach(p *world.Process) {
 		},
 		Claims: func(live bool) ([]disruption.Claim, uint64) {
 			if live {
-				return remediation.ClaimsOf(f.CRs.List())
+				crs, err := remediation.Recall(loop.Journal(), f.CRs.List())
+				if err != nil {
+					panic(err)
+				}
+				return remediation.ClaimsOf(crs)
 			}
 			return remediation.ClaimsOf(s.cache.List())
 		},

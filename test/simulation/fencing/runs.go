@@ -47,8 +47,8 @@ type run struct {
 	cuts     int
 	// firstStarts and starts are the device's selfStarts at the first cut and at the latest reading.
 	firstStarts, starts int
-	// sawOff and confirmed are the evidence: the epoch that last read off, and a command's success.
-	sawOff    uint64
+	// sawOff and confirmed are the evidence: the epochs that read off, and a command's success.
+	sawOff    map[uint64]bool
 	confirmed bool
 	// tooLate says that the device acted after the time for which we promise to watch it.
 	tooLate bool
@@ -78,7 +78,8 @@ func (f *Fencing) crWritten(before, after *remediation.CR) {
 	if before == nil {
 		r := &run{
 			key: informers.Key(after), uid: string(after.UID), node: remediation.NodeOf(after), spec: after.Spec,
-			committed: map[recordID]bool{}, interrupted: never, nodeDeleted: f.w.Nodes.Get(remediation.NodeOf(after)) == nil,
+			committed: map[recordID]bool{}, sawOff: map[uint64]bool{},
+			interrupted: never, nodeDeleted: f.w.Nodes.Get(remediation.NodeOf(after)) == nil,
 		}
 		f.runs = append(f.runs, r)
 		f.w.Counts[CountRemediations]++
@@ -112,7 +113,7 @@ func (s *ports) noteResult(c *command) {
 	switch {
 	case c.result.Outcome != fence.OK:
 	case c.result.Power == fence.PowerOff:
-		c.run.sawOff = c.record.Epoch
+		c.run.sawOff[c.record.Epoch] = true
 	case c.action == fence.Off || c.action == fence.Reboot:
 		c.run.confirmed = true
 	}

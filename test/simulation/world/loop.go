@@ -82,6 +82,15 @@ func (l *Loop[D, O, E]) notify(key string, journal func() error) {
 	}
 }
 
+// Journal returns the machine's journal, with all that the standby has watched.
+func (l *Loop[D, O, E]) Journal() engine.Journal[D, O, E] {
+	for _, journal := range sorted(l.unjournaled) {
+		must(journal())
+	}
+	clear(l.unjournaled)
+	return l.journal
+}
+
 // Wake asks the leader to decide again.
 func (l *Loop[D, O, E]) Wake(key string) {
 	if l.term == nil || l.term.ctx.Err() != nil {
@@ -152,10 +161,7 @@ func (l *Loop[D, O, E]) wakeAfter(key string, it *item, d time.Duration) {
 
 func (l *Loop[D, O, E]) lead(t *Term) {
 	p, effects := l.process, 0
-	for _, journal := range sorted(l.unjournaled) {
-		must(journal())
-	}
-	clear(l.unjournaled)
+	l.Journal()
 	l.term, l.items = t, map[string]*item{}
 	l.core = engine.NewCore(engine.Config[D, O, E]{
 		Journal: l.journal, Ports: durable[D, O, E]{l.binding.Ports(t), l}, Epoch: t.Ledger.Epoch(), Log: p.Log, Now: p.Now, Enqueue: l.Wake,
