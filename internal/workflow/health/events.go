@@ -42,6 +42,12 @@ func (s *subject) announce(previous, next machine.Record) {
 		s.event(s.check, normal, "StormRecoveryEnded", "The storm is over")
 	}
 
+	listed := remediationCounts(s.check.Status)
+	for _, node := range creations(next) {
+		if _, old := listed[node]; !old {
+			s.detected(node)
+		}
+	}
 	for _, name := range heldDomains(is) {
 		if !was.Domains[name].Held {
 			s.event(s.check, warning, machine.ReasonDomainHeld, "%s", s.holdMessage(name))
@@ -57,17 +63,14 @@ func (s *subject) announce(previous, next machine.Record) {
 }
 
 // announceNodes raises the events, and records the metrics, that follow from a change of status.
-func (s *subject) announceNodes(before, after healthapi.NodeHealthCheckStatus, report machine.Report) {
+func (s *subject) announceNodes(before, after healthapi.NodeHealthCheckStatus, data machine.Data, report machine.Report) {
 	known, listed := remediationCounts(before), remediationCounts(after)
 	detected := 0
 	for _, node := range after.UnhealthyNodes {
-		if _, old := known[node.Name]; old || detected == maxEvents {
-			continue
-		}
-		detected++
-		s.event(s.check, normal, "DetectedUnhealthy", "Node %s is unhealthy", node.Name)
-		if s.mislabelled[node.Name] {
-			s.event(s.check, warning, "InvalidNodeLabel", "The label %s of node %s is empty; only \"true\" excludes it", healthapi.ExcludeLabel, node.Name)
+		// One that has a step was announced along with that.
+		if _, old := known[node.Name]; !old && len(data.Nodes[node.Name].Steps) == 0 && detected < maxEvents {
+			detected++
+			s.detected(node.Name)
 		}
 	}
 	for _, node := range before.UnhealthyNodes {
@@ -86,6 +89,13 @@ func (s *subject) announceNodes(before, after healthapi.NodeHealthCheckStatus, r
 		default:
 			s.event(s.check, warning, "RemediationSkipped", "Remediation is %s", wait)
 		}
+	}
+}
+
+func (s *subject) detected(node string) {
+	s.event(s.check, normal, "DetectedUnhealthy", "Node %s is unhealthy", node)
+	if s.mislabelled[node] {
+		s.event(s.check, warning, "InvalidNodeLabel", "The label %s of node %s is empty; only \"true\" excludes it", healthapi.ExcludeLabel, node)
 	}
 }
 

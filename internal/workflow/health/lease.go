@@ -2,8 +2,10 @@ package health
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	machine "node-orchestrator.dev/orchestrator/fsm/health"
+	"node-orchestrator.dev/orchestrator/internal/engine"
 )
 
 // The medik8s tools take a node's Lease before they disturb it. Ours also
@@ -57,10 +60,22 @@ func (l leaseTaken) Error() string { return fmt.Sprintf("the node's Lease is hel
 
 // holdLease takes or renews a node's Lease.
 func (w *Workflow) holdLease(ctx context.Context, check string, want machine.Renewal) error {
-	lease, err := w.API.GetLease(ctx, leasePrefix+want.Node)
+	name := leasePrefix + want.Node
+	// Mostly there is none, and its creation is a compare-and-swap that needs no read.
+	if !slices.ContainsFunc(w.Caches.Leases(), func(l *coordinationv1.Lease) bool { return l.Name == name }) {
+		if err := w.writeLease(ctx, check, want, nil); !errors.Is(err, engine.ErrStale) {
+			return err
+		}
+	}
+	lease, err := w.API.GetLease(ctx, name)
 	if err != nil {
 		return err
 	}
+	return w.writeLease(ctx, check, want, lease)
+}
+
+// writeLease replaces lease, which is nil if there is none.
+func (w *Workflow) writeLease(ctx context.Context, check string, want machine.Renewal, lease *coordinationv1.Lease) error {
 	now := metav1.NewMicroTime(w.Now())
 	if lease == nil {
 		lease = &coordinationv1.Lease{

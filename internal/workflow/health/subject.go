@@ -49,12 +49,16 @@ func (s *subject) Commit(ctx context.Context, previous, next machine.Record, che
 
 // Publish shows the status, and keeps the Leases of the record's remediations alive.
 func (s *subject) Publish(ctx context.Context, record machine.Record) error {
+	// A write now would compete with a creation, and be outdated by it. Only a run of batches must not starve the status.
+	if record.From != record.State && len(creations(record)) > 0 {
+		return nil
+	}
 	report, before := machine.Explain(record, s.facts, s.Now()), s.check.Status
 	status := s.statusOf(record, report)
 	if err := s.putStatus(ctx, status); err != nil {
 		return err
 	}
-	s.announceNodes(before, status, report)
+	s.announceNodes(before, status, record.Data, report)
 	s.Metrics.Show(s.check.Name, status.UnhealthyNodes, len(heldDomains(record.Data)))
 	for _, renewal := range report.Renew[:min(len(report.Renew), maxRenewals)] {
 		if err := s.holdLease(ctx, s.check.Name, renewal); err != nil && !errors.As(err, &leaseTaken{}) {
@@ -62,6 +66,18 @@ func (s *subject) Publish(ctx context.Context, record machine.Record) error {
 		}
 	}
 	return nil
+}
+
+// creations names the nodes for which the record orders a remediation.
+func creations(record machine.Record) (nodes []string) {
+	if record.Effect != nil {
+		for _, a := range record.Effect.Actions {
+			if a.Verb == machine.Create {
+				nodes = append(nodes, a.Node)
+			}
+		}
+	}
+	return nodes
 }
 
 func (s *subject) Unreadable(ctx context.Context, cause error) error {

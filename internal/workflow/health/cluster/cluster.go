@@ -61,7 +61,7 @@ func New(term context.Context, o Options) (*Cluster, error) {
 	return c, err
 }
 
-// watchLeases does not wait for its first list: a Lease is read live before it is taken.
+// watchLeases does not wait for its first list: a Lease is taken by compare-and-swap.
 func (c *Cluster) watchLeases() cache.Store {
 	client := c.Clients.Leases.Leases(c.LeaseNamespace)
 	store, controller := cache.NewInformerWithOptions(cache.InformerOptions{
