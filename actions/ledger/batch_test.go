@@ -136,7 +136,7 @@ func TestFiveThousandClaimsFit(t *testing.T) {
 	c.grant(c.open("one"), "last")
 	t.Logf("%d KiB", len(c.cm.BinaryData[packedKey])>>10)
 	equal(t, "claims", len(c.open("two").Claims()), 5000)
-	equal(t, "rebuilds", c.rebuilds, 1)
+	equal(t, "rebuilds", c.rebuilds, 2)
 }
 
 func TestFullLedgerRefusesGrantsButReleases(t *testing.T) {

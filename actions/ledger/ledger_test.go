@@ -161,7 +161,7 @@ func TestFormat1StaysReadable(t *testing.T) {
 	c.open("two")
 	equal(t, "stored", c.cm.Data[textKey], `{"format":1,"epoch":8,"owner":"two","serial":1,`+claims)
 	equal(t, "label", c.cm.Labels["backup"], "no")
-	equal(t, "rebuilds", c.rebuilds, 0)
+	equal(t, "rebuilds", c.rebuilds, 1)
 }
 
 func TestUncertainWrites(t *testing.T) {

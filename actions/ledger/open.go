@@ -16,8 +16,8 @@ import (
 // them. Past it the caller's own back-off takes over.
 const maxAttempts = 5
 
-// Open takes over the ledger by raising its epoch. If the ledger is absent,
-// unreadable or older than MinEpoch, it is rebuilt from the records first. A
+// Open takes over the ledger by raising its epoch. The claims of the records
+// are merged in first, so a ledger that was lost or rolled back is rebuilt. A
 // ledger of a newer format is refused. After an error Open may be called again.
 func Open(ctx context.Context, o Options) (*Ledger, error) {
 	if o.Backend == nil || o.Owner == "" || o.Rules == nil || o.Rebuild == nil {
@@ -57,12 +57,13 @@ func (l *Ledger) takeOver(ctx context.Context) error {
 			level = slog.LevelInfo // every first start
 		}
 		l.opts.Log.Log(ctx, level, "building the ledger from the records", "cause", diagnose(version, damage))
-		recorded, err := l.rebuild(ctx, v)
-		if err != nil {
-			return err
-		}
-		highest = max(highest, recorded)
 	}
+	// Even a ledger that looks sound may lack claims: a deposed leader's creation can land after a loss.
+	recorded, err := l.rebuild(ctx, v)
+	if err != nil {
+		return err
+	}
+	highest = max(highest, recorded)
 	// The records go first because they are live. A stored claim that no
 	// record backs is kept, for its holder or the caller to release.
 	for _, s := range stored.Claims {

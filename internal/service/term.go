@@ -46,6 +46,9 @@ func (s *service) lead(ctx context.Context) error {
 
 func (s *service) rebuildClaims(ctx context.Context) ([]disruption.Claim, uint64, error) {
 	crs, err := s.remediations.cluster.ListRemediations(ctx)
+	if err == nil && s.remediations.loop != nil {
+		crs, err = remediation.Recall(s.remediations.loop.Journal, crs)
+	}
 	claims, epoch := remediation.ClaimsOf(crs)
 	return claims, epoch, err
 }
