@@ -12,6 +12,7 @@ import (
 
 	"node-orchestrator.dev/orchestrator/actions/fence"
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
+	health "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
 	"node-orchestrator.dev/orchestrator/internal/kube"
@@ -71,6 +72,11 @@ func (s *subject) prepare(ctx context.Context, record machine.Record, facts *mac
 	target := facts.Node
 	if record.Data.Attempts > 0 {
 		target = record.Data.Target
+	}
+	if facts.NodeReady && metav1.HasAnnotation(s.cr.ObjectMeta, health.HealthyDelayAnnotation) && !facts.Earlier.PowerOwed {
+		// The health check keeps the object, and so the taint, only until it trusts the recovery.
+		facts.Block = machine.Obstacle{Reason: "NodeRecovered", Message: "the node looks healthy again; no attempt is made unless it relapses"}
+		return nil
 	}
 	if refusal := s.Ledger.Check(s.request(target)); refusal != nil {
 		facts.Block = machine.Obstacle{Reason: refusal.Reason, Message: refusal.Message}

@@ -36,6 +36,7 @@ var faults = []scenario{
 	{"F10 the Node is deleted", nodeDeleted},
 	{"F11 others write throughout", othersWrite},
 	{"F13 a drill on a Ready node", drill},
+	{"H7 no attempt during a healthy delay", healthyDelay},
 	{"Rule06 an operator forgives the power-on", forgiven},
 	{"Rule06 the Secret is deleted along with the remediation", secretDeleted},
 	{"Rule07 an edit cannot redirect the power-on", editedMidway},
@@ -316,6 +317,16 @@ func drill(t *testing.T, l *lab) {
 	v.apply()
 	v.awaitFenced()
 	v.remove()
+}
+
+func healthyDelay(t *testing.T, l *lab) {
+	v := l.healthy(t, sandbox.MachineOptions{})
+	v.cr.Annotations = map[string]string{"remediation.medik8s.io/healthy-delay": "2026-01-01T00:00:00Z"}
+	v.apply()
+	v.await(fencing.ConditionSucceeded, metav1.ConditionUnknown, "NodeRecovered")
+	v.wantCommands()
+	must(t, v.Fail(t.Context()))
+	v.awaitFenced()
 }
 
 func escalation(t *testing.T, l *lab) {
