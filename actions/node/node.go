@@ -1,5 +1,5 @@
 // Package node changes Nodes and the pods on them. It holds no policy, and
-// always reads live.
+// never takes a cache's word.
 package node
 
 import (
@@ -36,12 +36,23 @@ type Marks struct {
 // Actions acts on the nodes of one cluster.
 type Actions struct {
 	Core coreclient.CoreV1Interface
+	// Cached, if set, saves Mark a read. Its Nodes must have all their taints,
+	// and the annotations that edits look at.
+	Cached func(name string) *corev1.Node
 }
 
 // Mark lets edit change the marks of the Node with that UID, and writes them by
 // compare-and-swap, so that whatever others have put there survives. It writes
 // nothing if edit changes nothing, and may call it more than once.
 func (a Actions) Mark(ctx context.Context, name, uid string, edit func(*Marks)) error {
+	if a.Cached != nil {
+		// The write proves that the cached Node was current. Without one, only a read can.
+		if node := a.Cached(name); node != nil && string(node.UID) == uid {
+			if wrote, err := a.mark(ctx, node, edit); wrote && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+				return err
+			}
+		}
+	}
 	backoff := retry.DefaultRetry
 	backoff.Steps = 20
 	return retry.RetryOnConflict(backoff, func() error {
@@ -49,22 +60,25 @@ func (a Actions) Mark(ctx context.Context, name, uid string, edit func(*Marks)) 
 		if apierrors.IsNotFound(err) || err == nil && string(node.UID) != uid {
 			return ErrGone
 		}
-		if err != nil {
-			return err
+		if err == nil {
+			_, err = a.mark(ctx, node, edit)
 		}
-		marks := Marks{Taints: slices.Clone(node.Spec.Taints), Annotations: map[string]string{}}
-		maps.Copy(marks.Annotations, node.Annotations)
-		edit(&marks)
-		if equality.Semantic.DeepEqual(marks, Marks{node.Spec.Taints, node.Annotations}) {
-			return nil
-		}
-		patch, err := marksPatch(node, marks)
-		if err != nil {
-			return err
-		}
-		_, err = a.Core.Nodes().Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
 		return err
 	})
+}
+
+func (a Actions) mark(ctx context.Context, node *corev1.Node, edit func(*Marks)) (wrote bool, err error) {
+	marks := Marks{Taints: slices.Clone(node.Spec.Taints), Annotations: map[string]string{}}
+	maps.Copy(marks.Annotations, node.Annotations)
+	edit(&marks)
+	if equality.Semantic.DeepEqual(marks, Marks{node.Spec.Taints, node.Annotations}) {
+		return false, nil
+	}
+	patch, err := marksPatch(node, marks)
+	if err == nil {
+		_, err = a.Core.Nodes().Patch(ctx, node.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	}
+	return true, err
 }
 
 // marksPatch is a patch, not an update, because an update would drop the

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
 
 	"node-orchestrator.dev/orchestrator/actions/node"
@@ -146,7 +145,7 @@ func newHealthEvents(clients *kube.Clients) healthEvents {
 		BurstSize: 100, QPS: 0.1,
 		SpamKeyFunc: func(e *corev1.Event) string { return string(e.InvolvedObject.UID) + "/" + e.Reason },
 	}))
-	broadcaster.StartRecordingToSink(&coreclient.EventSinkImpl{Interface: clients.Core.Events("")})
+	broadcaster.StartRecordingToSink(clients.EventSink())
 	return healthEvents{broadcaster}
 }
 

@@ -112,7 +112,7 @@ func (r *remediations) highestEpoch() uint64 {
 
 func (r *remediations) lead(ctx context.Context, t term) error {
 	ports := &remediation.Workflow{
-		Caches: r.cluster, API: r.cluster, Nodes: node.Actions{Core: r.clients.Core}, Devices: r.devices,
+		Caches: r.cluster, API: r.cluster, Nodes: node.Actions{Core: r.clients.Core, Cached: r.nodes.Get}, Devices: r.devices,
 		Ledger: t.ledger, Leader: r.elector, Events: r.events, Clock: kube.Clock{}, Log: r.loop.Log,
 		OwnNode: r.NodeName, LegacyTaint: r.LegacyTaint,
 	}

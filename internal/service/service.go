@@ -15,7 +15,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
 
 	"node-orchestrator.dev/orchestrator/actions/fence"
@@ -128,7 +127,7 @@ func Run(ctx context.Context, config Config) error {
 	broadcaster := record.NewBroadcaster()
 	defer broadcaster.Shutdown()
 	if !config.ObserveOnly {
-		broadcaster.StartRecordingToSink(&coreclient.EventSinkImpl{Interface: clients.Core.Events("")})
+		broadcaster.StartRecordingToSink(clients.EventSink())
 	}
 	s.events = broadcaster.NewRecorder(clients.Scheme, corev1.EventSource{Component: kube.Name})
 	s.assemble()

@@ -55,6 +55,9 @@ func (s *subject) Publish(ctx context.Context, record machine.Record) error {
 	if !record.Data.Claim {
 		s.resolved.forget(s.key)
 	}
+	if !machine.QuietUntil(record, s.Clock.Now()).IsZero() {
+		return nil
+	}
 	if record.State != machine.Removed {
 		return s.setConditions(ctx, conditionsOf(record))
 	}
