@@ -69,7 +69,12 @@ func TestRule03AnUnknownOutcomeIsReadNotReplayed(t *testing.T) {
 
 	r := newRun(t, Reboot).then(nil, Fencing).then(lost(false), Confirming).then(ok(CodeOn), AwaitingBoot).after(time.Minute).then(nil, AwaitingBoot)
 	r.facts.Node.BootID = "second"
-	r.then(nil, Restoring).then(ok(CodeOn), Succeeded)
+	r.then(nil, Restoring).then(ok(CodeOn), WatchingPower).then(ok(CodeOn), Succeeded)
+}
+
+func TestRule06SomebodyElsesPowerOnDoesNotSpendOurOff(t *testing.T) {
+	r := confirming(t).then(ok(CodeOff), Releasing).then(ok(""), PoweringOn).then(failed(), Restoring).then(ok(CodeOn), WatchingPower)
+	r.then(ok(CodeOff), AwaitingRestore).after(maxBackoff).then(nil, PoweringOn).then(ok(""), Restoring).then(ok(CodeOn), Succeeded)
 }
 
 func TestRule03TheAttemptIsSpentInItsCommit(t *testing.T) {

@@ -66,6 +66,7 @@ func (t *turn) afterPowerOn() step {
 	if t.excused() {
 		return t.restore()
 	}
+	t.OnFailed = t.result.Outcome == fsm.Failed || t.result.Outcome == fsm.NotRun
 	if !t.result.Inherited {
 		t.PowerOns++
 	}
@@ -110,10 +111,11 @@ func (t *turn) afterReading() step {
 
 // offMayFollow reports that a slow device may still act on a command. That
 // goes for a reboot too: an agent that gave up on its off sends no on, and
-// neither a later attempt's success nor an early boot proves that off spent.
+// neither a later attempt's success nor a new boot proves that off spent. Nor
+// does a machine that is on although our power-on failed: someone else did that.
 func (t *turn) offMayFollow() bool {
-	cycled := t.Plan.Command == Reboot && (t.Last == fsm.OK && t.Attempts == 1 || t.rebooted() && t.LateOff.Remaining(t.now) == 0)
-	return t.Unwatched > 0 && !t.SeenOff && !cycled
+	cycled := t.Plan.Command == Reboot && t.Last == fsm.OK && t.Attempts == 1
+	return t.Unwatched > 0 && (t.OnFailed || !t.SeenOff && !cycled)
 }
 
 // lateOffLimit is the longest that a watch for a late power-off may take.

@@ -116,6 +116,8 @@ type Data struct {
 	Stuck string `json:"stuck,omitempty"`
 	// PowerOns counts power-on commands whose end we saw.
 	PowerOns int `json:"powerOns,omitempty"`
+	// OnFailed says that the latest of them failed or could not start.
+	OnFailed bool `json:"onFailed,omitempty"`
 	// Setbacks counts the tries of a harmless step that failed in a row.
 	Setbacks int `json:"setbacks,omitempty"`
 
