@@ -45,6 +45,7 @@ type Options[T Object] struct {
 type Cache[T Object] struct {
 	informer cache.SharedIndexInformer
 	absent   atomic.Bool
+	trim     func(T)
 
 	mu      sync.Mutex
 	written map[string]T
@@ -53,7 +54,7 @@ type Cache[T Object] struct {
 // New returns a cache of the resource that client serves. If its CRD is not
 // installed, the cache is empty until it is.
 func New[T Object](client cache.Getter, resource string, example T, log *slog.Logger, options Options[T]) *Cache[T] {
-	c := &Cache[T]{written: map[string]T{}}
+	c := &Cache[T]{written: map[string]T{}, trim: options.Trim}
 	source := cache.NewListWatchFromClient(client, resource, metav1.NamespaceAll, fields.Everything())
 	patient := &cache.ListWatch{
 		WatchFuncWithContext: source.WatchWithContext,
@@ -138,6 +139,10 @@ func (c *Cache[T]) Get(key string) T {
 // that the writer's next pass neither waits for the cache nor loses a race with itself.
 func (c *Cache[T]) Wrote(object T) {
 	key := Key(object)
+	if c.trim != nil {
+		object = object.DeepCopyObject().(T)
+		c.trim(object)
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if newer(object, c.cached(key)) {
@@ -169,8 +174,20 @@ func newer[T Object](object, than T) bool {
 	return err == nil && order > 0
 }
 
-// List returns every object, in no order.
-func (c *Cache[T]) List() []T { return typed[T](c.informer.GetStore().List()) }
+// List returns every object, in no order. None is older than the last one passed to Wrote.
+func (c *Cache[T]) List() []T {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	objects := typed[T](c.informer.GetStore().List())
+	if len(c.written) > 0 {
+		for i, object := range objects {
+			if written, ok := c.written[Key(object)]; ok && newer(written, object) {
+				objects[i] = written
+			}
+		}
+	}
+	return objects
+}
 
 // OnNode returns the objects that concern a node. The cache needs Options.NodeOf.
 func (c *Cache[T]) OnNode(name string) []T {

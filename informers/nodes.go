@@ -9,7 +9,7 @@ import (
 )
 
 // Nodes returns a cache of Nodes that keeps their labels, taints, conditions,
-// boot ID and system UUID, and the annotations that a workflow reads.
+// boot ID, system UUID and OS image, and the annotations that a workflow reads.
 func Nodes(client cache.Getter, log *slog.Logger) *Cache[*corev1.Node] {
 	return New(client, "nodes", &corev1.Node{}, log, Options[*corev1.Node]{Trim: trimNode})
 }
@@ -17,7 +17,8 @@ func Nodes(client cache.Getter, log *slog.Logger) *Cache[*corev1.Node] {
 func trimNode(node *corev1.Node) {
 	var annotations map[string]string
 	for key, value := range node.Annotations {
-		if strings.HasPrefix(key, "node-orchestrator.dev/") || strings.HasPrefix(key, "remediation.medik8s.io/") {
+		if strings.HasPrefix(key, "node-orchestrator.dev/") || strings.HasPrefix(key, "remediation.medik8s.io/") ||
+			strings.HasPrefix(key, "bottlerocket.aws/") {
 			if annotations == nil {
 				annotations = map[string]string{}
 			}
@@ -34,6 +35,6 @@ func trimNode(node *corev1.Node) {
 	info := node.Status.NodeInfo
 	node.Status = corev1.NodeStatus{
 		Conditions: conditions,
-		NodeInfo:   corev1.NodeSystemInfo{BootID: info.BootID, SystemUUID: info.SystemUUID},
+		NodeInfo:   corev1.NodeSystemInfo{BootID: info.BootID, SystemUUID: info.SystemUUID, OSImage: info.OSImage},
 	}
 }

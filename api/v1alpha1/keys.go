@@ -36,3 +36,15 @@ const (
 	// exceeded the fence limit. Removing it ends the quarantine.
 	QuarantineTaint = "node-orchestrator.dev/quarantined"
 )
+
+// Requests that an operator makes by annotation. The value may say who asks
+// and why. Each is recorded in the history, and removed once it is read.
+const (
+	// ResumeAnnotation ends a NodeUpdatePolicy's halt. Its bad versions stay barred.
+	ResumeAnnotation = "node-orchestrator.dev/resume"
+	// RetryAnnotation asks for another try now. On a NodeUpdatePolicy it ends a
+	// halt and forgets the bad versions; on a Node it ends an update's back-off.
+	RetryAnnotation = "node-orchestrator.dev/retry"
+	// AbortAnnotation stops the work under way, as far as that is safe.
+	AbortAnnotation = "node-orchestrator.dev/abort"
+)

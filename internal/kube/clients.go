@@ -19,6 +19,7 @@ import (
 
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
 	health "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
+	update "node-orchestrator.dev/orchestrator/api/update/v1alpha1"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 )
 
@@ -43,10 +44,13 @@ type Clients struct {
 }
 
 // Connect finds the cluster as kubectl would, or from inside a pod. It sends no request.
-func Connect(kubeconfig string) (*Clients, error) {
+func Connect(kubeconfig string) (*Clients, error) { return ConnectContext(kubeconfig, "") }
+
+// ConnectContext is Connect for one of the kubeconfig's contexts. Empty means the current one.
+func ConnectContext(kubeconfig, context string) (*Clients, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = kubeconfig
-	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil)
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: context})
 	config, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no cluster is configured: there is no kubeconfig (--kubeconfig or KUBECONFIG) whose current context names a server, and this is not a pod")
@@ -61,7 +65,7 @@ func Connect(kubeconfig string) (*Clients, error) {
 	if c.Namespace, _, err = loader.Namespace(); err != nil {
 		return nil, err
 	}
-	builder := runtime.NewSchemeBuilder(corev1.AddToScheme, fencing.AddToScheme, health.AddToScheme, own.AddToScheme)
+	builder := runtime.NewSchemeBuilder(corev1.AddToScheme, fencing.AddToScheme, health.AddToScheme, own.AddToScheme, update.AddToScheme)
 	if err := builder.AddToScheme(c.Scheme); err != nil {
 		return nil, err
 	}
@@ -80,13 +84,14 @@ func Connect(kubeconfig string) (*Clients, error) {
 	c.Core, errs[0] = coreclient.NewForConfigAndClient(builtIn, c.HTTP)
 	c.Leases, errs[1] = coordinationclient.NewForConfigAndClient(builtIn, c.HTTP)
 	c.Election, errs[2] = coordinationclient.NewForConfig(apart)
-	c.Fencing, errs[3] = c.group(fencing.GroupVersion)
-	c.Health, errs[4] = c.group(health.GroupVersion)
-	c.Own, errs[5] = c.group(own.GroupVersion)
+	c.Fencing, errs[3] = c.Group(fencing.GroupVersion)
+	c.Health, errs[4] = c.Group(health.GroupVersion)
+	c.Own, errs[5] = c.Group(own.GroupVersion)
 	return c, errors.Join(errs[:]...)
 }
 
-func (c *Clients) group(version schema.GroupVersion) (rest.Interface, error) {
+// Group returns a client for an API group whose kinds are in Scheme.
+func (c *Clients) Group(version schema.GroupVersion) (rest.Interface, error) {
 	config := rest.CopyConfig(c.Config)
 	config.APIPath, config.GroupVersion = "/apis", &version
 	config.NegotiatedSerializer = serializer.NewCodecFactory(c.Scheme).WithoutConversion()

@@ -1,0 +1,45 @@
+package v1alpha1
+
+// The markers of the Bottlerocket update operator v0.1, on a Node.
+const (
+	// InterfaceVersionLabel is set by an administrator on nodes that have an agent.
+	InterfaceVersionLabel = "bottlerocket.aws/updater-interface-version"
+	// WantedAnnotation is the step that the controller has ordered.
+	WantedAnnotation = "bottlerocket.aws/action-wanted"
+	// ActiveAnnotation is the step that the agent last acknowledged.
+	ActiveAnnotation = "bottlerocket.aws/action-active"
+	// StateAnnotation says how the active step is going.
+	StateAnnotation = "bottlerocket.aws/action-state"
+	// AvailableKey is an annotation and a label: true, false or unknown.
+	AvailableKey = "bottlerocket.aws/update-available"
+	// OperatorVersionAnnotation is the version of the protocol that the agent speaks.
+	OperatorVersionAnnotation = "bottlerocket.aws/operator-version"
+)
+
+// What our agent adds to the markers. The controller works without them.
+const (
+	// PlatformVersionAnnotation is the version of the agent's host integration.
+	// It ends in +noop if the agent only observes.
+	PlatformVersionAnnotation = "node-orchestrator.dev/platform-version"
+	// RunningVersionAnnotation is the version of the running operating system.
+	RunningVersionAnnotation = "node-orchestrator.dev/os-version"
+	// OfferedVersionAnnotation is the version that an update would install.
+	OfferedVersionAnnotation = "node-orchestrator.dev/os-version-offered"
+	// AgentErrorAnnotation says why the agent's last step or refresh failed.
+	AgentErrorAnnotation = "node-orchestrator.dev/agent-error"
+	// AgentMemoryAnnotation is what the agent must know after its own restart. Its form is private.
+	AgentMemoryAnnotation = "node-orchestrator.dev/agent-memory"
+)
+
+// What our controller adds to the markers. The agent works without them.
+const (
+	// PinnedVersionAnnotation is the version that the node's policy pins.
+	PinnedVersionAnnotation = "node-orchestrator.dev/os-version-pinned"
+	// OrderedVersionAnnotation is the version that the ordered steps are for.
+	OrderedVersionAnnotation = "node-orchestrator.dev/os-version-ordered"
+	// OrderedBootAnnotation is the boot ID that a reboot order is for.
+	OrderedBootAnnotation = "node-orchestrator.dev/reboot-boot-id"
+)
+
+// Finalizer keeps a deleted policy until its nodes have been put back into service.
+const Finalizer = "node-orchestrator.dev/rollout"
