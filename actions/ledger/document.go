@@ -46,6 +46,8 @@ type storedClaim struct {
 	Domain       string          `json:"domain,omitempty"`
 	ControlPlane bool            `json:"controlPlane,omitempty"`
 	Since        time.Time       `json:"since,omitzero"`
+	Pool         string          `json:"pool,omitempty"`
+	Shield       time.Time       `json:"shield,omitzero"`
 }
 
 func validate(c disruption.Claim) error {

@@ -3,32 +3,45 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"node-orchestrator.dev/orchestrator/internal/cli"
 )
 
 const defaultDataDir = "/var/lib/node-orchestrator"
+
+// commands add themselves to the root command.
+var commands []func(root *cobra.Command)
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second signal kills us.
 	if err := newRootCommand().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "orchestrator:", err)
-		os.Exit(1)
+		exit := cli.Exit{Code: 1}
+		errors.As(err, &exit)
+		if err.Error() != "" {
+			fmt.Fprintln(os.Stderr, "orchestrator:", err)
+		}
+		os.Exit(exit.Code)
 	}
 }
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "orchestrator",
-		Short:         "Fence failed Kubernetes nodes, exactly once",
+		Short:         "Keep a Kubernetes cluster's nodes healthy, patched and equipped",
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
 	root.AddCommand(newRunCommand(), newDBCommand())
+	for _, add := range commands {
+		add(root)
+	}
 	return root
 }

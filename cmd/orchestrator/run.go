@@ -12,6 +12,9 @@ import (
 	"node-orchestrator.dev/orchestrator/internal/service"
 )
 
+// runFlags add the flags of one part of the service.
+var runFlags []func(run *cobra.Command, config *service.Config)
+
 func newRunCommand() *cobra.Command {
 	var config service.Config
 	var level string
@@ -40,9 +43,9 @@ func newRunCommand() *cobra.Command {
 	flags.StringVar(&config.DataDir, "data-dir", defaultDataDir, "directory of this replica's database and identity")
 	flags.StringVar(&config.AgentDir, "agent-dir", "/usr/sbin", "directory of the fence agents")
 	flags.StringVar(&config.MetricsAddr, "metrics-addr", ":8080", "address of /metrics, /healthz and /readyz")
-	flags.StringVar(&config.AdminAddr, "admin-addr", "127.0.0.1:8081", "address of the read-only admin API, which has no authentication")
-	flags.StringSliceVar(&config.Workflows, "workflows", service.Workflows(), "workflows to run")
-	flags.BoolVar(&config.ObserveOnly, "observe-only", false, "watch and journal, but never lead, write to the cluster or contact a device")
+	flags.StringVar(&config.AdminAddr, "admin-addr", "127.0.0.1:8081", "address of the read-only admin API and web page; any but a loopback one needs TLS and a Kubernetes token")
+	flags.StringSliceVar(&config.Workflows, "workflows", service.Workflows(), "workflows to run; addon is opt-in, and runs alone")
+	flags.BoolVar(&config.ObserveOnly, "observe-only", false, "record what would be done, but change nothing in the cluster and contact no device")
 	flags.DurationVar(&config.LeaseDuration, "lease-duration", 15*time.Second, "how long the standby waits for a silent leader")
 	flags.IntVar(&config.AgentConcurrency, "agent-concurrency", 32, "fence agents that may run at once; each Python agent takes about 20 MiB")
 	flags.BoolVar(&config.AllowAgentScripts, "allow-agent-scripts", false, "admit agent options that run code or write files, such as password_script")
@@ -51,6 +54,9 @@ func newRunCommand() *cobra.Command {
 	flags.IntVar(&config.HistoryEntries, "history-entries", 1_000_000, "most transitions to keep")
 	flags.DurationVar(&config.HistoryAge, "history-age", 90*24*time.Hour, "longest that a transition is kept")
 	flags.StringVar(&level, "log-level", "info", "debug, info, warn or error")
+	for _, add := range runFlags {
+		add(command, &config)
+	}
 	return command
 }
 

@@ -26,8 +26,12 @@ type Claim struct {
 	// without one share the domain "".
 	Domain       string
 	ControlPlane bool
-	// Since is for people. A claim never expires.
+	// Since is when it was asked for. A claim never expires.
 	Since time.Time
+	// Pool names the pool of an update's node.
+	Pool string
+	// Shield is set while an update reboots its node. Until then, fencing waits.
+	Shield time.Time
 }
 
 // Request asks for a claim.
@@ -35,6 +39,8 @@ type Request struct {
 	Claim Claim
 	// QuorumApproved says that an operator accepts the risk to etcd's quorum.
 	QuorumApproved bool
+	// Pool is set for an update.
+	Pool *Pool
 }
 
 // Limit is a number of nodes, or a percentage of them rounded up. Zero allows

@@ -37,7 +37,7 @@ func (f *follower) watch(ctx context.Context) {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	giveUp := time.AfterFunc(f.periods.request, hangUp)
-	w, err := f.opts.Client.Leases(f.opts.Namespace).Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + leaseName})
+	w, err := f.opts.Client.Leases(f.opts.Namespace).Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + f.opts.Name})
 	giveUp.Stop()
 	if err != nil {
 		f.complain("watch", err)

@@ -32,7 +32,11 @@ type Options struct {
 	// LeaseDuration is 15 s by default and is rounded up to whole seconds,
 	// as a Lease stores it. All other periods scale with it.
 	LeaseDuration time.Duration
-	Log           *slog.Logger
+	// Name is the Lease's, node-orchestrator by default.
+	Name string
+	// Annotations, if set, are written on the Lease by its holder.
+	Annotations func() map[string]string
+	Log         *slog.Logger
 }
 
 // periods are derived from the Lease's duration. The comments give them for
@@ -73,10 +77,11 @@ type Elector struct {
 
 // New returns an Elector that does nothing until Run is called.
 func New(o Options) *Elector {
+	o.Name = cmp.Or(o.Name, leaseName)
 	return &Elector{
 		opts:       o,
 		periods:    periodsFor(o.LeaseDuration),
-		log:        cmp.Or(o.Log, slog.New(slog.DiscardHandler)).With("lease", o.Namespace+"/"+leaseName),
+		log:        cmp.Or(o.Log, slog.New(slog.DiscardHandler)).With("lease", o.Namespace+"/"+o.Name),
 		complained: map[string]time.Time{},
 	}
 }
@@ -148,7 +153,7 @@ func (e *Elector) setTerm(t *term) {
 // a leader each run their own.
 func (e *Elector) elect(ctx context.Context, lock resourcelock.Interface, period time.Duration) error {
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: lock, Name: leaseName,
+		Lock: lock, Name: e.opts.Name,
 		LeaseDuration: e.periods.lease, RenewDeadline: e.periods.trust, RetryPeriod: period,
 		// The locks report wins and renewals, with the time of the request.
 		Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(context.Context) {}, OnStoppedLeading: func() {}},

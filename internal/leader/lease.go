@@ -31,12 +31,12 @@ type lock struct {
 }
 
 func (l *lock) Identity() string   { return l.opts.Identity }
-func (l *lock) Describe() string   { return l.opts.Namespace + "/" + leaseName }
+func (l *lock) Describe() string   { return l.opts.Namespace + "/" + l.opts.Name }
 func (l *lock) RecordEvent(string) {}
 
 // next is base with a new record and no hand-over under way.
 func (l *lock) next(record resourcelock.LeaderElectionRecord) *coordinationv1.Lease {
-	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: leaseName, Namespace: l.opts.Namespace}}
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: l.opts.Name, Namespace: l.opts.Namespace}}
 	if l.base != nil {
 		lease = l.base.DeepCopy()
 	}
@@ -63,7 +63,7 @@ func holderOf(lease *coordinationv1.Lease) string {
 func (e *Elector) read(ctx context.Context) (*coordinationv1.Lease, error) {
 	ctx, cancel := context.WithTimeout(ctx, e.periods.request)
 	defer cancel()
-	lease, err := e.opts.Client.Leases(e.opts.Namespace).Get(ctx, leaseName, metav1.GetOptions{})
+	lease, err := e.opts.Client.Leases(e.opts.Namespace).Get(ctx, e.opts.Name, metav1.GetOptions{})
 	if err != nil {
 		e.complain("get", err)
 		return nil, err

@@ -14,6 +14,12 @@ import (
 	"node-orchestrator.dev/orchestrator/internal/admin"
 )
 
+// AdminConfig is the settings of the admin port.
+type AdminConfig struct{}
+
+// advertised is what the leader writes on its Lease, for the commands to find its admin port.
+func (s *service) advertised() map[string]string { return nil }
+
 // port is a listener and what it serves.
 type port struct {
 	listener net.Listener

@@ -44,6 +44,11 @@ type Config struct {
 	HistoryEntries                  int
 	HistoryAge                      time.Duration
 	Log                             *slog.Logger
+
+	Admin     AdminConfig
+	Addons    AddonConfig
+	Admission AdmissionConfig
+	Cutover   CutoverConfig
 }
 
 // service is what the workflows share.
@@ -68,6 +73,12 @@ type service struct {
 
 	caches    []cache
 	workflows []workflow
+	// tasks run on every replica for as long as the ports are served. An error stops the process.
+	tasks []func(context.Context) error
+	// term runs one spell of leadership.
+	term func(context.Context) error
+
+	cutover cutover
 }
 
 type cache interface {
@@ -95,14 +106,19 @@ var builders = map[string]func(*service) workflow{
 	"remediation": func(s *service) workflow { return s.remediations.watch() },
 }
 
-// Workflows lists the workflows that can be run.
+const addonWorkflow = "addon"
+
+// Workflows lists the workflows that run by default.
 func Workflows() []string { return slices.Sorted(maps.Keys(builders)) }
 
 // Run runs the service until ctx ends, or until a fault that only a restart can mend.
 func Run(ctx context.Context, config Config) error {
 	for _, name := range config.Workflows {
-		if builders[name] == nil {
-			return fmt.Errorf("--workflows: there is no workflow %q; choose from %s", name, strings.Join(Workflows(), ", "))
+		switch {
+		case name == addonWorkflow && len(config.Workflows) > 1:
+			return errors.New("--workflows: addon runs alone, in a process with an account of its own")
+		case name != addonWorkflow && builders[name] == nil:
+			return fmt.Errorf("--workflows: there is no workflow %q; choose from %s, or addon", name, strings.Join(Workflows(), ", "))
 		}
 	}
 	clients, err := kube.Connect(config.Kubeconfig)
@@ -130,9 +146,9 @@ func Run(ctx context.Context, config Config) error {
 		broadcaster.StartRecordingToSink(clients.EventSink())
 	}
 	s.events = broadcaster.NewRecorder(clients.Scheme, corev1.EventSource{Component: kube.Name})
-	s.assemble()
-
-	err = s.run(ctx)
+	if err = s.assemble(); err == nil {
+		err = s.run(ctx)
+	}
 	if fault := (diskFault{}); errors.As(context.Cause(ctx), &fault) {
 		err = fault
 	}
@@ -143,11 +159,38 @@ type diskFault struct{ cause error }
 
 func (f diskFault) Error() string { return "stopping after a disk fault: " + f.cause.Error() }
 
-func (s *service) assemble() {
-	s.elector = leader.New(leader.Options{
+func (s *service) assemble() error {
+	election := leader.Options{
 		Client: s.clients.Election, Namespace: s.Namespace, Identity: s.store.Identity(), NodeName: s.NodeName,
-		LeaseDuration: s.LeaseDuration, Log: s.Log,
+		LeaseDuration: s.LeaseDuration, Log: s.Log, Name: kube.Name, Annotations: s.advertised,
+	}
+	wire := s.assembleNodeWorkflows
+	if s.term = s.lead; s.Workflows[0] == addonWorkflow {
+		election.Name, wire, s.term = kube.Name+"-addons", s.assembleAddons, s.leadAddons
+	}
+	if s.ObserveOnly {
+		election.Name += "-observer" // An observer must never keep an armed replica from leading.
+	}
+	s.elector = leader.New(election)
+	if err := wire(); err != nil {
+		return err
+	}
+	tables := map[string]*fsm.Table{}
+	for _, w := range s.workflows {
+		name, table := w.table()
+		tables[name] = table
+	}
+	s.metrics.WatchStore(s.store, tables)
+	s.metrics.Gauge("leader", "1 on the replica that leads, 0 on a standby.", func() float64 {
+		if s.elector.IsLeader() {
+			return 1
+		}
+		return 0
 	})
+	return nil
+}
+
+func (s *service) assembleNodeWorkflows() error {
 	s.nodes = informers.Nodes(s.clients.Core.RESTClient(), s.Log)
 	s.policies = informers.New(s.clients.Own, "disruptionpolicies", &own.DisruptionPolicy{}, s.Log, informers.Options[*own.DisruptionPolicy]{})
 	s.policy = policy.New(s.policies, s.nodes)
@@ -160,22 +203,14 @@ func (s *service) assemble() {
 	})
 	s.assembleChecker()
 
-	tables := map[string]*fsm.Table{}
 	for _, name := range Workflows() {
 		if slices.Contains(s.Workflows, name) {
-			w := builders[name](s)
-			_, tables[name] = w.table()
-			s.workflows = append(s.workflows, w)
+			s.workflows = append(s.workflows, builders[name](s))
 		}
 	}
 	s.policies.OnChange(func(string, *own.DisruptionPolicy, *own.DisruptionPolicy) { s.reconsider() })
-	s.metrics.WatchStore(s.store, tables)
-	s.metrics.Gauge("leader", "1 on the replica that leads, 0 on a standby.", func() float64 {
-		if s.elector.IsLeader() {
-			return 1
-		}
-		return 0
-	})
+	s.assembleCutover()
+	return s.assembleAdmission()
 }
 
 func (s *service) run(ctx context.Context) error {
@@ -188,6 +223,9 @@ func (s *service) run(ctx context.Context) error {
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	for _, c := range s.caches {
 		group.Go(func() error { c.Run(background); return nil })
+	}
+	for _, task := range s.tasks {
+		group.Go(func() error { return task(background) })
 	}
 	for _, p := range ports {
 		group.Go(func() error { return p.serve(background) })
@@ -207,10 +245,9 @@ func (s *service) run(ctx context.Context) error {
 		s.Log.Info("ready", "identity", s.store.Identity(), "namespace", s.Namespace, "workflows", s.Workflows, "observeOnly", s.ObserveOnly)
 		group.Go(func() error { s.tidyUp(ctx); return nil })
 		if s.ObserveOnly {
-			<-ctx.Done() // A standby that never stands for election.
-			return nil
+			return s.observe(ctx)
 		}
-		if err := s.elector.Run(ctx, s.lead); !errors.Is(err, context.Canceled) {
+		if err := s.elector.Run(ctx, s.term); !errors.Is(err, context.Canceled) {
 			return err
 		}
 		return nil

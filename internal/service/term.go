@@ -37,8 +37,9 @@ func (s *service) lead(ctx context.Context) error {
 	s.Log.Info("term begins", "epoch", claims.Epoch())
 	group, ctx := errgroup.WithContext(ctx)
 	for _, w := range s.workflows {
-		group.Go(func() error { return w.lead(ctx, term{ledger: claims}) })
+		group.Go(func() error { return s.leadAlone(ctx, w, term{ledger: claims}) })
 	}
+	group.Go(func() error { s.tendLedger(ctx, claims); return nil })
 	group.Go(func() error { s.checker.Lead(ctx); return nil })
 	<-ctx.Done()
 	return group.Wait()

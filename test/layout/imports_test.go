@@ -30,7 +30,7 @@ var rules = []struct {
 	{"informers", "caches hold no policy", []string{"api", "k8s.io/api", "k8s.io/apimachinery", "k8s.io/client-go"}},
 	{"actions", "verbs hold no policy and keep no records", []string{
 		"actions", "api", "fsm/disruption", "k8s.io", "golang.org/x", "github.com/stmcginnis/gofish", "github.com/bougou/go-ipmi",
-		"github.com/google/uuid",
+		"github.com/google/uuid", "sigs.k8s.io/cli-utils", "sigs.k8s.io/structured-merge-diff", "sigs.k8s.io/yaml",
 	}},
 	{"internal/engine", "the simulation swaps the ports, so the engine reaches the world through them alone",
 		[]string{"fsm", "store", "k8s.io/client-go/util/workqueue"}},

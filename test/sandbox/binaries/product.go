@@ -33,7 +33,7 @@ func buildProduct(flavour, cgo string, flags ...string) (string, error) {
 	shared := filepath.Join(dir, "orchestrator")
 	own := filepath.Join(dir, strconv.Itoa(os.Getpid()), "orchestrator")
 	return own, locked(dir, func() error {
-		if err := goBuild(root, cgo, append(flags, "-o", shared, "./cmd/orchestrator")...); err != nil {
+		if err := goBuild(root, cgo, append(flags, "-ldflags=-w", "-o", shared, "./cmd/orchestrator")...); err != nil {
 			return err
 		}
 		if err := removeStaleLinks(dir); err != nil {
