@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	addon "node-orchestrator.dev/orchestrator/api/addon/v1alpha1"
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
 	health "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
 	update "node-orchestrator.dev/orchestrator/api/update/v1alpha1"
@@ -65,7 +66,7 @@ func ConnectContext(kubeconfig, context string) (*Clients, error) {
 	if c.Namespace, _, err = loader.Namespace(); err != nil {
 		return nil, err
 	}
-	builder := runtime.NewSchemeBuilder(corev1.AddToScheme, fencing.AddToScheme, health.AddToScheme, own.AddToScheme, update.AddToScheme)
+	builder := runtime.NewSchemeBuilder(corev1.AddToScheme, fencing.AddToScheme, health.AddToScheme, own.AddToScheme, update.AddToScheme, addon.AddToScheme)
 	if err := builder.AddToScheme(c.Scheme); err != nil {
 		return nil, err
 	}
