@@ -1,7 +1,7 @@
 package v1alpha1
 
 import (
-	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -114,7 +114,13 @@ type ComponentResource struct {
 	// +kubebuilder:validation:MinLength=1
 	ComponentName string `json:"componentName"`
 	// ResourceRequirements replace those of the package.
-	ResourceRequirements *corev1.ResourceRequirements `json:"resourceRequirements,omitempty"`
+	ResourceRequirements *ResourceRequirements `json:"resourceRequirements,omitempty"`
+}
+
+// ResourceRequirements are a container's limits and requests, by the resource's name.
+type ResourceRequirements struct {
+	Limits   map[string]resource.Quantity `json:"limits,omitempty"`
+	Requests map[string]resource.Quantity `json:"requests,omitempty"`
 }
 
 // Certificate is a TLS Secret in the namespace of the add-on's objects. One
