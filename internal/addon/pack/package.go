@@ -1,0 +1,169 @@
+// Package pack reads add-on packages: KUDO's, and folders of plain manifests,
+// which it presents as a package with a synthesised deploy plan. It needs no cluster.
+package pack
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// Limits on a package. Input past one is refused at once.
+const (
+	// MaxBytes bounds the files as JSON, so that an AddonPackage fits in an etcd value.
+	MaxBytes = 1 << 20
+	// MaxFiles bounds the files that make up the package.
+	MaxFiles = 512
+	// MaxEntries bounds the entries of a folder or tarball, ignored ones included.
+	MaxEntries = 10_000
+	// MaxUnpacked bounds a tarball once decompressed, ignored files included.
+	MaxUnpacked = 32 << 20
+	// MaxDepth bounds the generations of children below an add-on.
+	MaxDepth = 4
+	// MaxChildren bounds the descendants of an add-on.
+	MaxChildren = 64
+)
+
+// The plans that events select.
+const (
+	PlanDeploy  = "deploy"
+	PlanUpdate  = "update"
+	PlanUpgrade = "upgrade"
+	PlanCleanup = "cleanup"
+)
+
+// Files maps slash-separated paths, such as templates/service.yaml, to UTF-8 text.
+type Files map[string]string
+
+// Digest is the hex SHA-256 of the names and contents.
+func (f Files) Digest() string {
+	sum := sha256.New()
+	for _, name := range slices.Sorted(maps.Keys(f)) {
+		_, _ = fmt.Fprintf(sum, "%d:%s%d:%s", len(name), name, len(f[name]), f[name])
+	}
+	return hex.EncodeToString(sum.Sum(nil))
+}
+
+// Package is a checked package: every task, template and trigger that it names exists.
+// Treat it as read-only; it may then be cached and shared between goroutines.
+type Package struct {
+	Ref
+	// KubernetesVersion is the oldest cluster that the package supports, if it says.
+	KubernetesVersion string
+	Description       string
+	// NamespaceManifest names the template of the add-on's Namespace, if it has one.
+	NamespaceManifest string
+	Tasks             map[string]Task
+	Plans             map[string]Plan
+	Parameters        []Parameter
+	// Components is set for plain manifests only, in install order, with all profiles.
+	Components []Component
+	Files      Files
+}
+
+// Plain reports whether the package is plain manifests, whose parameters are ${...} substitutions.
+func (p *Package) Plain() bool { return len(p.Components) > 0 }
+
+// Strategy says whether phases or steps wait for one another.
+type Strategy string
+
+// Serial reports whether each must complete before the next starts. As in KUDO, anything but "serial" does not wait.
+func (s Strategy) Serial() bool { return s == serial }
+
+const serial Strategy = "serial"
+
+// Plan is an ordered list of phases.
+type Plan struct {
+	Strategy Strategy `yaml:"strategy"`
+	Phases   []Phase  `yaml:"phases"`
+}
+
+// Phase is an ordered list of steps.
+type Phase struct {
+	Name     string   `yaml:"name"`
+	Strategy Strategy `yaml:"strategy"`
+	Steps    []Step   `yaml:"steps"`
+}
+
+// Step names tasks that run together.
+type Step struct {
+	Name  string   `yaml:"name"`
+	Tasks []string `yaml:"tasks"`
+}
+
+// Kind is what a task does.
+type Kind string
+
+// The six kinds of task.
+const (
+	Apply        Kind = "Apply"
+	Delete       Kind = "Delete"
+	Toggle       Kind = "Toggle"
+	Dummy        Kind = "Dummy"
+	Pipe         Kind = "Pipe"
+	KudoOperator Kind = "KudoOperator"
+)
+
+// Task is a unit of work that steps name.
+type Task struct {
+	Name string   `yaml:"name"`
+	Kind Kind     `yaml:"kind"`
+	Spec TaskSpec `yaml:"spec"`
+}
+
+// TaskSpec joins the fields of all kinds.
+type TaskSpec struct {
+	// Apply, Delete and Toggle.
+	Resources []string `yaml:"resources"`
+	Parameter string   `yaml:"parameter"`
+
+	// Dummy.
+	Done    bool `yaml:"done"`
+	WantErr bool `yaml:"wantErr"`
+	Fatal   bool `yaml:"fatal"`
+
+	// Pipe.
+	Pod  string     `yaml:"pod"`
+	Pipe []PipeFile `yaml:"pipe"`
+
+	// KudoOperator.
+	Package         string `yaml:"package"`
+	OperatorVersion string `yaml:"operatorVersion"`
+	AppVersion      string `yaml:"appVersion"`
+	InstanceName    string `yaml:"instanceName"`
+	ParameterFile   string `yaml:"parameterFile"`
+
+	// A synthesised Apply covers either the CRDs of a component or its other objects.
+	Component string `yaml:"-"`
+	CRDs      bool   `yaml:"-"`
+}
+
+// PipeFile is a file that a Pipe task copies out of its pod. One of File and EnvFile is set.
+type PipeFile struct {
+	File    string `yaml:"file"`
+	EnvFile string `yaml:"envFile"`
+	// Kind is Secret or ConfigMap.
+	Kind string `yaml:"kind"`
+	Key  string `yaml:"key"`
+}
+
+// Path is where the file lies in the pod.
+func (p PipeFile) Path() string { return p.File + p.EnvFile }
+
+// Component is a part of a plain package, in one profile.
+type Component struct {
+	Name string `yaml:"name"`
+	// Path is the folder or file that holds the manifests.
+	Path string `yaml:"path"`
+	// Profile is "default" unless the package says otherwise.
+	Profile      string `yaml:"profile"`
+	Platform     string `yaml:"platform"`
+	InstallOrder int    `yaml:"installOrder"`
+	// Image replaces every SelfImageRef in the manifests.
+	Image        string `yaml:"image"`
+	SelfImageRef string `yaml:"selfImageRef"`
+	// Files names the manifests, in order.
+	Files []string `yaml:"-"`
+}
