@@ -21,6 +21,10 @@ const (
 	acquire verb = iota
 	restore
 	release
+	// reread looks at a document that somebody else has written.
+	reread
+	// expire drops the holds that have ended by the request's Since.
+	expire
 )
 
 type call struct {
@@ -97,27 +101,37 @@ func (l *Ledger) commit(ctx context.Context, b *batch) error {
 	if err := l.checkDeposed(); err != nil {
 		return err
 	}
+	stale := slices.ContainsFunc(b.calls, func(c *call) bool { return c.verb == reread })
 	for range maxAttempts {
-		if err := l.attempt(ctx, b); !errors.Is(err, ErrConflict) {
-			return err
+		if !stale {
+			if err := l.attempt(ctx, b); !errors.Is(err, ErrConflict) {
+				return err
+			}
 		}
+		stale = false
 		recovered, err := l.resync(ctx)
-		if err != nil {
+		if b.changed = b.changed || recovered; err != nil {
 			return err
 		}
-		b.changed = b.changed || recovered
 	}
 	return ErrConflict
 }
 
 func (l *Ledger) attempt(ctx context.Context, b *batch) error {
-	policy, fleet := l.opts.Rules()
+	policy, fleet := l.rules()
+	before := l.addons.Load()
+	addons := before
+	for _, c := range b.calls {
+		if c.verb == expire {
+			addons = addons.unexpired(c.request.Claim.Since)
+		}
+	}
 	for _, full := range []bool{false, true} {
 		p := b.plan(l.view.Load(), policy, fleet, full)
-		if !p.write {
+		if !p.write && !l.damaged && addons == before {
 			return nil
 		}
-		doc, err := l.encode(p.next)
+		doc, err := l.encode(p.next, addons)
 		if err != nil {
 			return err
 		}
@@ -126,7 +140,7 @@ func (l *Ledger) attempt(ctx context.Context, b *batch) error {
 		}
 		l.view.Store(p.meanwhile.indexed())
 		b.changed = b.changed || p.frees
-		return l.save(ctx, doc, p.next)
+		return l.save(ctx, doc, p.next, addons)
 	}
 	return errFull
 }
@@ -175,12 +189,23 @@ func (p *plan) restore(c disruption.Claim) error {
 	other, taken := p.next[c.Node]
 	switch {
 	case !taken:
-		p.meanwhile.adopt(c)
-		p.next[c.Node], p.write = c, true
-	case other.UID != c.UID:
+	case other.UID == c.UID:
+		if c = renewed(other, c); same(c, other) {
+			return nil
+		}
+	case !c.Outranks(other):
 		return fmt.Errorf("%w: %s has a %s claim on %s", ErrClaimed, other.Holder, other.Kind, c.Node)
 	}
+	p.meanwhile.adopt(c)
+	p.put(c)
 	return nil
+}
+
+func (p *plan) put(c disruption.Claim) {
+	if other, taken := p.next[c.Node]; taken && (other.UID != c.UID || c.Shield.Before(other.Shield)) {
+		p.frees = true
+	}
+	p.next[c.Node], p.write = c, true
 }
 
 func (p *plan) acquire(r disruption.Request, policy disruption.Policy, fleet disruption.Fleet, full bool) result {
@@ -188,23 +213,34 @@ func (p *plan) acquire(r disruption.Request, policy disruption.Policy, fleet dis
 		return result{refusal: refusal}
 	}
 	c := r.Claim
-	if _, own := p.next[c.Node]; own {
-		return result{}
-	}
-	if full {
+	switch other := p.next[c.Node]; {
+	case other.UID == c.UID:
+		if c = renewed(other, c); same(c, other) {
+			return result{}
+		}
+	case full:
 		return result{err: errFull}
+	default:
+		p.meanwhile.doubtful[idOf(c)], p.grants = c, true
 	}
-	p.next[c.Node], p.meanwhile.doubtful[idOf(c)] = c, c
-	p.write, p.grants = true, true
+	if _, replaced := p.meanwhile.held[c.Node]; replaced {
+		// The old claim stands until the write is confirmed, but the store may lack it from now on.
+		p.meanwhile.unsaved[c.Node] = true
+	}
+	p.put(c)
 	return result{}
 }
 
-func (l *Ledger) encode(held map[string]disruption.Claim) ([]byte, error) {
-	return document{Epoch: l.epoch, Owner: l.opts.Owner, Serial: l.sent + 1}.encode(held)
+func (l *Ledger) encode(held map[string]disruption.Claim, addons *addonPart) ([]byte, error) {
+	part, err := addons.encode()
+	if err != nil {
+		return nil, err
+	}
+	return document{Epoch: l.epoch, Owner: l.opts.Owner, Serial: l.sent + 1, Addons: part}.encode(held)
 }
 
-// save writes doc, which encode has just made from held.
-func (l *Ledger) save(ctx context.Context, doc []byte, held map[string]disruption.Claim) error {
+// save writes doc, which encode has just made from held and addons.
+func (l *Ledger) save(ctx context.Context, doc []byte, held map[string]disruption.Claim, addons *addonPart) error {
 	if err := l.opts.Leading(); err != nil {
 		return err
 	}
@@ -213,7 +249,17 @@ func (l *Ledger) save(ctx context.Context, doc []byte, held map[string]disruptio
 	if err != nil {
 		return err
 	}
-	l.version, l.confirmed = version, l.sent
+	l.confirm(version, l.sent, held)
+	l.damaged = false
+	l.addons.Store(addons)
 	l.view.Store(settled(held).indexed())
 	return nil
+}
+
+// confirm notes that version bears our write with that serial.
+func (l *Ledger) confirm(version string, serial uint64, stored map[string]disruption.Claim) {
+	l.version, l.confirmed, l.stored = version, serial, stored
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.sound = version
 }

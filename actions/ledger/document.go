@@ -24,7 +24,10 @@ const (
 	unpackLimit = 32 << 20
 )
 
-var errNewerFormat = errors.New("the ledger was written by a newer release")
+var (
+	errNewerFormat = errors.New("the ledger was written by a newer release")
+	errNoEpoch     = errors.New("it has no format or no epoch")
+)
 
 type document struct {
 	Format int    `json:"format"`
@@ -36,6 +39,8 @@ type document struct {
 	// earlier write land on top of it.
 	Serial uint64        `json:"serial"`
 	Claims []storedClaim `json:"claims"`
+	// Addons is an addonPart. It is decoded apart, so that damage to it costs no claim.
+	Addons json.RawMessage `json:"addons,omitempty"`
 }
 
 type storedClaim struct {
@@ -60,32 +65,53 @@ func validate(c disruption.Claim) error {
 func (d document) encode(held map[string]disruption.Claim) ([]byte, error) {
 	d.Format, d.Claims = format, make([]storedClaim, 0, len(held))
 	for _, c := range sorted(held) {
-		c.Since = c.Since.UTC()
+		c.Since, c.Shield = c.Since.UTC(), c.Shield.UTC()
 		d.Claims = append(d.Claims, storedClaim(c))
 	}
 	text, err := json.Marshal(d)
-	if err != nil || len(text) <= packAbove {
-		return text, err
+	if err != nil {
+		return nil, err
+	}
+	return pack(text)
+}
+
+func (d document) claims() []disruption.Claim {
+	claims := make([]disruption.Claim, len(d.Claims))
+	for i, c := range d.Claims {
+		claims[i] = disruption.Claim(c)
+	}
+	return claims
+}
+
+func pack(text []byte) ([]byte, error) {
+	if len(text) <= packAbove {
+		return text, nil
 	}
 	var packed bytes.Buffer
 	w := gzip.NewWriter(&packed)
-	_, err = w.Write(text)
+	_, err := w.Write(text)
 	err = errors.Join(err, w.Close())
 	return packed.Bytes(), err
+}
+
+func unpack(raw []byte) ([]byte, error) {
+	if !bytes.HasPrefix(raw, []byte{0x1f, 0x8b}) {
+		return raw, nil
+	}
+	r, err := gzip.NewReader(bytes.NewReader(raw))
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(io.LimitReader(r, unpackLimit))
 }
 
 // decode returns whatever it could read even with an error, because the epoch
 // of a document with a damaged claim still counts.
 func decode(raw []byte) (document, error) {
 	var d document
-	if bytes.HasPrefix(raw, []byte{0x1f, 0x8b}) {
-		r, err := gzip.NewReader(bytes.NewReader(raw))
-		if err != nil {
-			return d, err
-		}
-		if raw, err = io.ReadAll(io.LimitReader(r, unpackLimit)); err != nil {
-			return d, err
-		}
+	raw, err := unpack(raw)
+	if err != nil {
+		return d, err
 	}
 	// The format is read alone first: a newer one may give any other field a
 	// different shape.
@@ -102,7 +128,7 @@ func decode(raw []byte) (document, error) {
 		return d, err
 	}
 	if d.Format != format || d.Epoch == 0 {
-		return d, errors.New("it has no format or no epoch")
+		return d, errNoEpoch
 	}
 	seen := make(map[string]bool, len(d.Claims))
 	for _, c := range d.Claims {

@@ -1,6 +1,7 @@
 // Package ledger keeps every disruption claim and the leader's epoch in one
 // document, changed by compare-and-swap, so that a budget holds even while two
-// processes believe that they lead.
+// processes believe that they lead. The add-on process keeps its holds in the
+// same document, under an epoch of its own.
 //
 // It starts no goroutine and reads no clock. Calls that arrive during a write
 // share the next one.
@@ -14,6 +15,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"node-orchestrator.dev/orchestrator/fsm/disruption"
 )
@@ -41,8 +43,9 @@ type Options struct {
 	MinEpoch uint64
 	// Leading is asked before each write, and an error prevents the write.
 	Leading func() error
-	// OnChange is called after claims were released or recovered from the
-	// records, with no lock held.
+	// OnChange is called, with no lock held, after claims were released,
+	// displaced or recovered from the records, and after a shield or the holds
+	// ended or changed.
 	OnChange func()
 	Log      *slog.Logger
 }
@@ -53,9 +56,15 @@ type Ledger struct {
 	epoch   uint64
 	view    atomic.Pointer[view]
 	deposed atomic.Pointer[error]
+	// addons is the other writer's part, as last read or written.
+	addons atomic.Pointer[addonPart]
 
-	mu    sync.Mutex // guards queue only
+	mu    sync.Mutex // guards the next four fields
 	queue []*call
+	// sound is the last version that is known to need no repair.
+	sound string
+	// tended and polled are when Tend last ran, and last read the document.
+	tended, polled time.Time
 
 	// turn is held by the caller that writes, and guards the fields below.
 	turn    chan struct{}
@@ -63,6 +72,10 @@ type Ledger struct {
 	// sent and confirmed are the serials of the last write that was attempted
 	// and the last that is known to have been stored.
 	sent, confirmed uint64
+	// stored are the claims of the confirmed write.
+	stored map[string]disruption.Claim
+	// damaged is set from the discovery of damage until the repair is written.
+	damaged bool
 }
 
 // Epoch is the epoch that Open established.
@@ -70,8 +83,14 @@ func (l *Ledger) Epoch() uint64 { return l.epoch }
 
 // Check says, from memory, whether Acquire would refuse r.
 func (l *Ledger) Check(r disruption.Request) *disruption.Refusal {
-	policy, fleet := l.opts.Rules()
+	policy, fleet := l.rules()
 	return disruption.Judge(l.view.Load().held, r, policy, fleet)
+}
+
+func (l *Ledger) rules() (disruption.Policy, disruption.Fleet) {
+	policy, fleet := l.opts.Rules()
+	fleet.Holds = l.addons.Load().holds()
+	return policy, fleet
 }
 
 // Claims lists the claims from memory, sorted by node. It includes those whose
@@ -86,13 +105,19 @@ func (l *Ledger) HeldBy(kind disruption.Kind, holder string) []disruption.Claim 
 // Acquire returns nil, nil once the claim is durably held. A refusal, or a
 // claim that is certainly held already, costs no write. After an error the
 // claim must not be relied on, and the next attempt is judged afresh.
+//
+// A grant to fencing displaces an update's claim. A grant to the holder sets
+// its claim's Shield, also back to zero.
 func (l *Ledger) Acquire(ctx context.Context, r disruption.Request) (*disruption.Refusal, error) {
 	if err := l.admit(r.Claim); err != nil {
 		return nil, err
 	}
-	policy, fleet := l.opts.Rules()
+	if r.Pool != nil {
+		r.Claim.Pool = r.Pool.Name
+	}
+	policy, fleet := l.rules()
 	v := l.view.Load()
-	if refusal := disruption.Judge(v.held, r, policy, fleet); refusal != nil || v.certainlyHolds(idOf(r.Claim)) {
+	if refusal := disruption.Judge(v.held, r, policy, fleet); refusal != nil || v.certainlyHolds(r.Claim) {
 		return refusal, nil
 	}
 	result := l.submit(ctx, acquire, r)
@@ -100,10 +125,11 @@ func (l *Ledger) Acquire(ctx context.Context, r disruption.Request) (*disruption
 }
 
 // Restore records the claim of a disruption that is already under way,
-// whatever the budgets and pauses say. It never displaces another holder, and
-// returns ErrClaimed instead. A claim that is certainly held costs no write.
+// whatever the budgets and pauses say. Fencing displaces an update; any other
+// holder stays, and Restore returns ErrClaimed. It sets the Shield of a held
+// claim. A claim that is certainly held as it is costs no write.
 func (l *Ledger) Restore(ctx context.Context, c disruption.Claim) error {
-	if err := l.admit(c); err != nil || l.view.Load().certainlyHolds(idOf(c)) {
+	if err := l.admit(c); err != nil || l.view.Load().certainlyHolds(c) {
 		return err
 	}
 	return l.submit(ctx, restore, disruption.Request{Claim: c}).err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"math"
 	"slices"
 
@@ -53,7 +54,7 @@ func (l *Ledger) takeOver(ctx context.Context) error {
 	v, highest := settled(map[string]disruption.Claim{}), max(stored.Epoch, l.opts.MinEpoch)
 	if damage != nil || stored.Epoch < l.opts.MinEpoch {
 		level := slog.LevelWarn
-		if version == "" && l.opts.MinEpoch == 0 {
+		if (version == "" || errors.Is(damage, errNoEpoch) && stored.Addons != nil) && l.opts.MinEpoch == 0 {
 			level = slog.LevelInfo // every first start
 		}
 		l.opts.Log.Log(ctx, level, "building the ledger from the records", "cause", diagnose(version, damage))
@@ -66,21 +67,26 @@ func (l *Ledger) takeOver(ctx context.Context) error {
 	highest = max(highest, recorded)
 	// The records go first because they are live. A stored claim that no
 	// record backs is kept, for its holder or the caller to release.
-	for _, s := range stored.Claims {
-		c := disruption.Claim(s)
-		if _, taken := v.held[c.Node]; !taken && validate(c) == nil {
+	for _, c := range stored.claims() {
+		switch other, taken := v.held[c.Node]; {
+		case validate(c) != nil:
+		case !taken, c.Outranks(other):
 			v.adopt(c)
+		case c.UID == other.UID && c.Shield.After(other.Shield):
+			// The commit that orders this reboot may yet land.
+			v.adopt(renewed(other, c))
 		}
 	}
 	if highest == math.MaxUint64 {
 		return fmt.Errorf("epoch %d cannot be raised", highest)
 	}
 	l.epoch, l.version = highest+1, version
-	doc, err := l.encode(v.held)
+	addons := decodeAddons(stored.Addons)
+	doc, err := l.encode(v.held, addons)
 	if err != nil {
 		return err
 	}
-	return l.save(ctx, doc, v.held)
+	return l.save(ctx, doc, v.held, addons)
 }
 
 // resync follows a conflict: it finds out who wrote, and prepares to write
@@ -93,41 +99,55 @@ func (l *Ledger) resync(ctx context.Context) (recovered bool, err error) {
 		return false, err
 	}
 	stored, damage := decode(raw)
+	claims := make(map[string]disruption.Claim, len(stored.Claims))
+	for _, c := range stored.claims() {
+		claims[c.Node] = c
+	}
+	addons := decodeAddons(stored.Addons)
 	switch {
 	case errors.Is(damage, errNewerFormat):
 		return false, l.depose(damage)
 	case stored.Epoch > l.epoch, stored.Epoch == l.epoch && stored.Owner != l.opts.Owner:
 		return false, l.depose(fmt.Errorf("%s has epoch %d and ours is %d", stored.Owner, stored.Epoch, l.epoch))
-	case damage == nil && stored.Epoch == l.epoch && stored.Serial > l.confirmed:
-		// One of our own writes, whose reply was lost.
-		l.version, l.confirmed = version, stored.Serial
+	case damage != nil, stored.Epoch < l.epoch:
+	case stored.Serial > l.confirmed, // One of our own writes, whose reply was lost.
+		stored.Serial == l.confirmed && maps.EqualFunc(claims, l.stored, same): // The add-on process wrote.
+		l.confirm(version, stored.Serial, claims)
 		l.sent = max(l.sent, stored.Serial)
-		return false, nil
+		return l.learn(addons), nil
 	}
 
 	l.opts.Log.Warn("repairing the ledger from memory and the records", "cause", diagnose(version, damage))
+	// Holds that were lost with the document are put back, to end at their deadlines.
+	recovered = addons != nil && l.learn(addons)
 	// Until the repair is written, no claim is certainly stored.
+	l.damaged = true
 	v := l.view.Load().draft()
 	for node := range v.held {
 		v.unsaved[node] = true
 	}
 	l.view.Store(v.indexed())
 
+	before := v.held
 	v = v.draft()
-	before := len(v.held)
 	highest, err := l.rebuild(ctx, v)
 	if err != nil {
-		return false, err
+		return recovered, err
 	}
 	if highest > l.epoch {
 		return false, l.depose(fmt.Errorf("a record has epoch %d and ours is %d", highest, l.epoch))
 	}
 	l.view.Store(v.indexed())
 	l.version = version
-	return len(v.held) > before, nil
+	return recovered || !maps.EqualFunc(before, v.held, same), nil
 }
 
-// rebuild adds the records' claims to a draft, displacing nobody.
+// learn takes over the add-on process's part, and reports whether the holds have changed.
+func (l *Ledger) learn(addons *addonPart) bool {
+	return !slices.EqualFunc(l.addons.Swap(addons).holds(), addons.holds(), sameHold)
+}
+
+// rebuild adds the records' claims to a draft. Only fencing displaces, and only an update.
 func (l *Ledger) rebuild(ctx context.Context, v *view) (highestEpoch uint64, err error) {
 	claims, highestEpoch, err := l.opts.Rebuild(ctx)
 	if err != nil {
@@ -139,9 +159,9 @@ func (l *Ledger) rebuild(ctx context.Context, v *view) (highestEpoch uint64, err
 		switch err := validate(c); {
 		case err != nil:
 			l.opts.Log.Warn("ignoring a record's claim", "holder", c.Holder, "error", err)
-		case !taken:
+		case !taken, c.Outranks(other):
 			v.adopt(c)
-		case other.UID != c.UID:
+		case other.UID != c.UID && !other.Outranks(c):
 			l.opts.Log.Warn("two records claim one node", "node", c.Node, "kept", other.Holder, "ignored", c.Holder)
 		}
 	}

@@ -66,7 +66,23 @@ func (v *view) holds(id claimID) bool {
 	return ok && c.UID == id.uid
 }
 
-func (v *view) certainlyHolds(id claimID) bool { return v.holds(id) && !v.unsaved[id.node] }
+// certainlyHolds reports whether storing c would change nothing.
+func (v *view) certainlyHolds(c disruption.Claim) bool {
+	held := v.held[c.Node]
+	return held.UID == c.UID && !v.unsaved[c.Node] && same(held, renewed(held, c))
+}
+
+// renewed is a held claim after its holder has asked for it again.
+func renewed(held, asked disruption.Claim) disruption.Claim {
+	held.Shield, held.Pool = asked.Shield, cmp.Or(asked.Pool, held.Pool)
+	return held
+}
+
+func same(a, b disruption.Claim) bool {
+	times := a.Since.Equal(b.Since) && a.Shield.Equal(b.Shield)
+	a.Since, a.Shield = b.Since, b.Shield
+	return times && a == b
+}
 
 func (v *view) mayHold(id claimID) bool {
 	_, doubtful := v.doubtful[id]

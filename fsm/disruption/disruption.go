@@ -26,7 +26,8 @@ type Claim struct {
 	// without one share the domain "".
 	Domain       string
 	ControlPlane bool
-	// Since is when it was asked for. A claim never expires.
+	// Since is when it was asked for, and so the time by which a request is
+	// judged. A claim never expires.
 	Since time.Time
 	// Pool names the pool of an update's node.
 	Pool string
@@ -76,6 +77,8 @@ type Fleet struct {
 	DomainSize map[string]int
 	// ControlPlane says, for each control-plane node, whether it is Ready.
 	ControlPlane map[string]bool
+	// Holds are the add-ons' holds on the nodes, sorted by holder.
+	Holds []Hold
 }
 
 // Refusal says what a request has to wait for.
@@ -91,8 +94,14 @@ type Refusal struct {
 const (
 	ReasonPaused                = "Paused"
 	ReasonNodeClaimed           = "NodeClaimed"
+	ReasonNodeRebooting         = "NodeRebooting"
 	ReasonControlPlaneBusy      = "ControlPlaneBusy"
 	ReasonQuorumAtRisk          = "QuorumAtRisk"
 	ReasonBudgetExhausted       = "BudgetExhausted"
 	ReasonDomainBudgetExhausted = "DomainBudgetExhausted"
+	ReasonMaxUnavailable        = "MaxUnavailable"
+	ReasonAddonRolling          = "AddonRolling"
 )
+
+// ReasonNodesDisrupted is the reason for refusing a hold.
+const ReasonNodesDisrupted = "NodesDisrupted"

@@ -8,26 +8,38 @@ import (
 const approvalAnnotation = "node-orchestrator.dev/approve-quorum-risk"
 
 // Judge returns nil if r may be granted beside the claims in held, which is
-// keyed by node. A claim that the same UID already holds passes everything but
-// a pause.
+// keyed by node. A fencing claim that the same UID already holds passes
+// everything but a pause. An update is judged afresh, without its own claim.
+// A grant replaces whatever claim the node had.
 func Judge(held map[string]Claim, r Request, p Policy, f Fleet) *Refusal {
 	c := r.Claim
 	if pause := p.of(c.Kind).Pause; pause != nil {
 		return paused(c.Kind, *pause)
 	}
-	if other, ok := held[c.Node]; ok {
-		if other.UID == c.UID {
-			return nil
-		}
+	other, taken := held[c.Node]
+	switch {
+	case !taken:
+	case other.UID == c.UID && c.Kind != Updates:
+		return nil
+	case other.UID == c.UID:
+	case !c.Outranks(other):
 		return refuse(ReasonNodeClaimed, "waiting for %s to release its %s claim on node %s",
 			other.Holder, other.Kind, c.Node)
+	case other.Shielded(c.Since):
+		return refuse(ReasonNodeRebooting, "node %s is rebooting for an update, and is not fenced before %s", c.Node, stamp(other.Shield))
 	}
 	if f.isControlPlane(c) {
 		if refusal := guardQuorum(held, r, f); refusal != nil {
 			return refusal
 		}
 	}
-	return checkBudgets(held, c, p, f)
+	if refusal := checkBudgets(held, c, p, f); refusal != nil || c.Kind != Updates {
+		return refusal
+	}
+	if refusal := checkPool(held, r); refusal != nil || other.Shielded(c.Since) {
+		return refusal // A reboot that has been ordered cannot wait for an add-on.
+	}
+	return checkHolds(f.Holds, c.Since)
 }
 
 func refuse(reason, format string, args ...any) *Refusal {
@@ -65,16 +77,23 @@ func (f Fleet) isControlPlane(c Claim) bool {
 func guardQuorum(held map[string]Claim, r Request, f Fleet) *Refusal {
 	var busy Claim
 	for _, other := range held {
-		if f.isControlPlane(other) && (busy.Node == "" || other.Node < busy.Node) {
+		switch {
+		case other.Node == r.Claim.Node, !f.isControlPlane(other):
+		case r.Claim.Outranks(other) && !other.Shielded(r.Claim.Since): // it must ask again before it reboots
+		case busy.Node == "" || other.Node < busy.Node:
 			busy = other
 		}
+	}
+	if r.Claim.Outranks(busy) {
+		return refuse(ReasonControlPlaneBusy,
+			"one control-plane node at a time: node %s is rebooting for an update, until %s at the latest", busy.Node, stamp(busy.Shield))
 	}
 	if busy.Node != "" {
 		return refuse(ReasonControlPlaneBusy,
 			"one control-plane node at a time: waiting for %s to release its %s claim on node %s",
 			busy.Holder, busy.Kind, busy.Node)
 	}
-	// No control-plane node is claimed from here on, so Ready is enough.
+	// No other control-plane node is being disrupted, so Ready is enough.
 	total, ready := 1, 0
 	for name, isReady := range f.ControlPlane {
 		if name == r.Claim.Node {
@@ -139,9 +158,10 @@ func (b budget) spent(held map[string]Claim, c Claim, allowed int) bool {
 	used := 0
 	for _, other := range held {
 		switch {
+		case other.Node == c.Node:
 		case b.inDomain && other.Domain != c.Domain:
 		case b.ownKind && other.Kind != c.Kind:
-		case c.Kind == Fencing && other.Kind == Updates: // updates never starve fencing
+		case c.Outranks(other): // updates never starve fencing
 		default:
 			used++
 		}

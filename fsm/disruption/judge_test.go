@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+	"time"
 )
 
 func claim(node string, kind Kind, domain string) Claim {
@@ -42,7 +43,7 @@ func TestBudgetsAndPauses(t *testing.T) {
 		reason, fragment string
 	}{
 		"no policy":               {holding(f1, f2), f3, Policy{}, "", ""},
-		"one holder":              {holding(u1), f1, Policy{}, ReasonNodeClaimed, "ns/n1 to release its updates claim"},
+		"one holder":              {holding(f1), u1, Policy{}, ReasonNodeClaimed, "ns/n1 to release its fencing claim"},
 		"own claim":               {holding(f1, f2), f1, Policy{MaxDisrupted: &Limit{}}, "", ""},
 		"own claim, paused":       {holding(f1), f1, Policy{Fencing: pause}, ReasonPaused, "fencing (by on-call): 100% rewiring"},
 		"pauses are separate":     {nil, f1, Policy{Updates: pause}, "", ""},
@@ -102,8 +103,8 @@ func TestRule09ControlPlaneKeepsItsMajority(t *testing.T) {
 
 func TestRule09ApprovalDoesNotLiftOneAtATime(t *testing.T) {
 	fleet := Fleet{ControlPlane: map[string]bool{"a": true, "b": true, "c": true, "d": true, "e": true}}
-	held := holding(claim("c", Fencing, ""), claim("b", Updates, ""))
-	expect(t, Judge(held, Request{claim("a", Fencing, ""), true}, Policy{}, fleet), ReasonControlPlaneBusy, "node b")
+	held := holding(claim("c", Fencing, ""), claim("b", Fencing, ""))
+	expect(t, Judge(held, Request{Claim: claim("a", Fencing, ""), QuorumApproved: true}, Policy{}, fleet), ReasonControlPlaneBusy, "node b")
 	expect(t, Judge(held, Request{Claim: claim("worker", Fencing, "")}, Policy{}, fleet), "", "")
 }
 
@@ -144,7 +145,10 @@ func TestRule02GrantsExactlyWhatTheRulesAllow(t *testing.T) {
 				delete(held, c.Node)
 				continue
 			}
-			r := Request{c, rng.IntN(3) == 0}
+			if c.Since = noon.Add(time.Duration(step) * time.Minute); c.Kind == Updates && rng.IntN(2) == 0 {
+				c.Shield = c.Since.Add(10 * time.Minute)
+			}
+			r := Request{Claim: c, QuorumApproved: rng.IntN(3) == 0}
 			got := Judge(held, r, p, f)
 			if want := lawful(held, r, p, f); want != (got == nil) {
 				t.Fatalf("seed %d, step %d: lawful is %t, but Judge says %+v", seed, step, want, got)
@@ -156,7 +160,7 @@ func TestRule02GrantsExactlyWhatTheRulesAllow(t *testing.T) {
 			}
 		}
 	}
-	if len(reasons) != 5 {
+	if len(reasons) != 6 {
 		t.Errorf("the seeds reach only %v", reasons)
 	}
 }
@@ -165,7 +169,9 @@ func lawful(held map[string]Claim, r Request, p Policy, f Fleet) bool {
 	c := r.Claim
 	after := []Claim{c}
 	for _, h := range held {
-		after = append(after, h)
+		if c.Kind == Updates || h.Kind == Fencing || h.Shield.After(c.Since) {
+			after = append(after, h)
+		}
 	}
 	count := func(match func(Claim) bool) (n int) {
 		for _, h := range after {

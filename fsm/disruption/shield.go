@@ -1,6 +1,11 @@
 package disruption
 
-import "time"
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
 
 // Pool is a set of nodes of which only so many may be out of service, for whatever reason.
 type Pool struct {
@@ -19,3 +24,65 @@ type Hold struct {
 	// Until is the deadline of its step.
 	Until time.Time
 }
+
+// Shielded reports whether c is the claim of an update whose node may still be rebooting at now.
+func (c Claim) Shielded(now time.Time) bool { return c.Kind == Updates && now.Before(c.Shield) }
+
+// Outranks reports whether c takes a node from other: fencing does, from an update.
+func (c Claim) Outranks(other Claim) bool { return c.Kind == Fencing && other.Kind == Updates }
+
+// JudgeHold returns nil if a new hold may begin at now beside the claims.
+func JudgeHold(claims []Claim, now time.Time) *Refusal {
+	var nodes []string
+	for _, c := range claims {
+		if c.Kind == Fencing || c.Shielded(now) {
+			nodes = append(nodes, c.Node)
+		}
+	}
+	if len(nodes) == 0 {
+		return nil
+	}
+	slices.Sort(nodes)
+	return refuse(ReasonNodesDisrupted, "waiting for nodes that are being fenced or rebooted: %s", few(nodes))
+}
+
+func checkHolds(holds []Hold, now time.Time) *Refusal {
+	for _, h := range holds {
+		if now.Before(h.Until) {
+			return refuse(ReasonAddonRolling, "waiting for add-on %s to roll a DaemonSet, until %s at the latest", h.Holder, stamp(h.Until))
+		}
+	}
+	return nil
+}
+
+func checkPool(held map[string]Claim, r Request) *Refusal {
+	if r.Pool == nil {
+		return nil
+	}
+	out := slices.Clone(r.Pool.Unavailable)
+	for _, other := range held {
+		if other.Kind == Updates && other.Pool == r.Pool.Name {
+			out = append(out, other.Node)
+		}
+	}
+	slices.Sort(out)
+	out = slices.DeleteFunc(slices.Compact(out), func(node string) bool { return node == r.Claim.Node })
+	if len(out) < r.Pool.MaxUnavailable {
+		return nil
+	}
+	refusal := refuse(ReasonMaxUnavailable, "waiting for room: the maxUnavailable of NodeUpdatePolicy %s is %d", r.Pool.Name, r.Pool.MaxUnavailable)
+	if len(out) > 0 {
+		refusal.Message += ", taken by " + few(out)
+	}
+	return refusal
+}
+
+func few(names []string) string {
+	const shown = 3
+	if len(names) <= shown {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+}
+
+func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
