@@ -1,0 +1,138 @@
+package apply
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+)
+
+// Drift says why obj needs applying, such as "spec.replicas was changed", or
+// returns "" if it does not. It makes one read and no write, and names no value.
+// Defaults, what admission made of our values, and fields that obj does not
+// mention (such as the annotations of the run that applied it) are not drift.
+// An object that has become somebody else's is an ErrCollision.
+func (c *Client) Drift(ctx context.Context, obj *unstructured.Unstructured) (string, error) {
+	target, err := c.target(ctx, RefOf(obj))
+	if err != nil {
+		return "", err
+	}
+	want, err := c.prepare(obj, target.Ref)
+	if err != nil {
+		return "", err
+	}
+	live, err := target.get(ctx)
+	adopt, _, _ := unstructured.NestedString(obj.Object, "metadata", "annotations", adoptAnnotation)
+	switch {
+	case err != nil:
+		return "", err
+	case live == nil:
+		return "it is missing", nil
+	case live.GetDeletionTimestamp() != nil:
+		return "it is being deleted", nil
+	case c.Owns(live):
+	// Two add-ons that both adopt an object must not pass it to and fro for ever.
+	case adopt != "always" || live.GetAnnotations()[ownerAnnotation] != "":
+		return "", collision(live)
+	}
+	return drift(want, live)
+}
+
+// drift relies on the API server's bookkeeping: whoever changes or removes a
+// field takes it from its manager. So a field that we still manage is as we
+// applied it, however the server spells it, and needs no schema to compare.
+func drift(want, live *unstructured.Unstructured) (string, error) {
+	managed := fieldpath.NewSet()
+	for _, entry := range live.GetManagedFields() {
+		if ours(entry) {
+			var err error
+			if managed, err = fieldsOf(entry); err != nil {
+				return "", err
+			}
+		}
+	}
+	if path := lost("", want.Object, live.Object, managed); path != "" {
+		return path[1:] + " was changed", nil
+	}
+	// What remains is that obj is not what we applied last.
+	same := includes(live.GetAnnotations(), want.GetAnnotations()) && includes(live.GetLabels(), want.GetLabels())
+	if isSecret(want) {
+		wanted, _, _ := unstructured.NestedStringMap(want.Object, "data")
+		stored, _, _ := unstructured.NestedStringMap(live.Object, "data")
+		same = same && includes(stored, wanted)
+	}
+	if !same {
+		return "other content was applied last", nil
+	}
+	return "", nil
+}
+
+func includes(all, some map[string]string) bool {
+	for key, value := range some {
+		if all[key] != value {
+			return false
+		}
+	}
+	return true
+}
+
+// lost returns the path of the first part of want that we do not manage and that differs from live.
+func lost(path string, want, live any, managed *fieldpath.Set) string {
+	if want == nil || equality.Semantic.DeepEqual(want, live) {
+		return ""
+	}
+	within := func(element fieldpath.PathElement, path string, want, live any) string {
+		below, hasChildren := managed.Children.Get(element)
+		if hasChildren && !below.Empty() {
+			return lost(path, want, live, below)
+		}
+		// With no children, it is a scalar or is managed as a whole.
+		if managed.Members.Has(element) {
+			return ""
+		}
+		return lost(path, want, live, fieldpath.NewSet())
+	}
+	switch want := want.(type) {
+	case map[string]any:
+		stored, exists := live.(map[string]any)
+		if !exists && managed.Empty() {
+			return path
+		}
+		for _, name := range slices.Sorted(maps.Keys(want)) {
+			if found := within(fieldpath.FieldNameElement(name), path+"."+name, want[name], stored[name]); found != "" {
+				return found
+			}
+		}
+		// A map that is managed as a whole, such as a selector, is lost by gaining a key.
+		if managed.Empty() && len(want) > 0 && len(stored) > len(want) {
+			return path
+		}
+		return ""
+	case []any:
+		stored, _ := live.([]any)
+		elements := slices.AppendSeq(slices.Collect(managed.Members.All()), managed.Children.All())
+		if len(elements) == 0 && len(want) > 0 {
+			return path
+		}
+		for i, item := range want {
+			at := fmt.Sprintf("%s[%d]", path, i)
+			e := slices.IndexFunc(elements, func(e fieldpath.PathElement) bool { return selects(e, item) })
+			if e < 0 {
+				return at
+			}
+			var twin any
+			if s := slices.IndexFunc(stored, func(item any) bool { return selects(elements[e], item) }); s >= 0 {
+				twin = stored[s]
+			}
+			if found := within(elements[e], at, item, twin); found != "" {
+				return found
+			}
+		}
+		return ""
+	}
+	return path
+}

@@ -1,0 +1,90 @@
+package apply
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/remotecommand"
+	"k8s.io/client-go/util/exec"
+)
+
+const maxFile = 1 << 20
+
+// ReadFile copies a file out of a running container of one of the owner's
+// pods, by running cat there with no shell. A file that cannot be read, or is
+// larger than 1 MiB, is a permanent error.
+func (c *Client) ReadFile(ctx context.Context, pod Ref, container, path string) ([]byte, error) {
+	pod.APIVersion, pod.Kind = "v1", "Pod"
+	live, err := c.Get(ctx, pod)
+	switch {
+	case err != nil:
+		return nil, err
+	case live == nil:
+		return nil, fmt.Errorf("%s does not exist", pod)
+	case !c.Owns(live):
+		return nil, collision(live)
+	}
+	pod = RefOf(live)
+	address := c.cluster.discovery.Post().AbsPath("/api/v1/namespaces", pod.Namespace, "pods", pod.Name, "exec").URL()
+	address.RawQuery = url.Values{
+		"container": {container}, "command": {"cat", "--", path}, "stdout": {"true"}, "stderr": {"true"},
+	}.Encode()
+	executor, err := remotecommand.NewSPDYExecutor(c.config, http.MethodPost, address)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stdout, stderr := &capped{limit: maxFile, full: cancel}, &capped{limit: maxMessage / 2, full: func() {}}
+	err = executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdout: stdout, Stderr: stderr})
+	content, tooLarge := stdout.result()
+	var exit exec.ExitError
+	switch {
+	case tooLarge:
+		return nil, permanentf("%s: %q is larger than 1 MiB", pod, path)
+	// A higher code means that cat was killed, which says nothing about the file.
+	case errors.As(err, &exit) && exit.ExitStatus() < 128:
+		complaint, _ := stderr.result()
+		return nil, permanentf("%s: reading %q: exit code %d: %q", pod, path, exit.ExitStatus(), strings.TrimSpace(string(complaint)))
+	case apierrors.IsForbidden(err):
+		return nil, classify(pod, err)
+	case err != nil:
+		return nil, fmt.Errorf("%s: reading %q: %w", pod, path, err)
+	}
+	return content, nil
+}
+
+// capped keeps the start of a stream. The executor may still write after it has been cancelled.
+type capped struct {
+	limit int
+	full  func()
+
+	mu       sync.Mutex
+	data     []byte
+	exceeded bool
+}
+
+func (c *capped) Write(p []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	room := c.limit - len(c.data)
+	c.data = append(c.data, p[:min(room, len(p))]...)
+	if len(p) > room {
+		c.exceeded = true
+		c.full()
+	}
+	return len(p), nil
+}
+
+func (c *capped) result() (data []byte, exceeded bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return bytes.Clone(c.data), c.exceeded
+}

@@ -1,0 +1,129 @@
+package apply
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+)
+
+const (
+	kudoLastApplied = "kudo.dev/last-applied-configuration"
+	kudoInstance    = "kudo.dev/instance"
+)
+
+// inherits reports whether KUDO applied an object for the instance that the owner replaces.
+func (c *Client) inherits(live *unstructured.Unstructured) bool {
+	_, applied := live.GetAnnotations()[kudoLastApplied]
+	return applied && live.GetLabels()[kudoInstance] == c.owner.Name && (live.GetNamespace() == "" || live.GetNamespace() == c.owner.Namespace)
+}
+
+// takeOver makes us the manager of what the previous owner leaves behind. It
+// changes nothing else, so the apply that follows drops those fields and sets
+// ours in one write, and a crash between the two loses nothing.
+func takeOver(ctx context.Context, t target, want, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	traces := tracesOfOwner(want, live)
+	if traces.Empty() {
+		return live, nil
+	}
+	var declared map[string]any
+	// If the annotation is damaged, no field is known to be KUDO's, and all stay.
+	_ = utiljson.Unmarshal([]byte(live.GetAnnotations()[kudoLastApplied]), &declared)
+
+	var entries []metav1.ManagedFieldsEntry
+	keep := func(entry metav1.ManagedFieldsEntry, fields *fieldpath.Set) error {
+		text, err := fields.ToJSON()
+		entry.FieldsV1 = &metav1.FieldsV1{}
+		entry.FieldsV1.SetRawBytes(text)
+		if !fields.Empty() {
+			entries = append(entries, entry)
+		}
+		return err
+	}
+	taken, kudo := traces, kudoManager(live)
+	for _, entry := range live.GetManagedFields() {
+		fields, err := fieldsOf(entry)
+		if err != nil {
+			return nil, err
+		}
+		if ours(entry) {
+			taken = taken.Union(fields)
+			continue
+		}
+		if entry.Manager == kudo && entry.Operation == metav1.ManagedFieldsOperationUpdate && entry.Subresource == "" {
+			var kudos *fieldpath.Set
+			kudos, fields = divide(fields, declared)
+			taken = taken.Union(kudos)
+		}
+		if err := keep(entry, fields.RecursiveDifference(traces)); err != nil {
+			return nil, err
+		}
+	}
+	if err := keep(metav1.ManagedFieldsEntry{
+		Manager: fieldManager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: t.APIVersion, FieldsType: "FieldsV1",
+	}, taken); err != nil {
+		return nil, err
+	}
+	patch, err := json.Marshal(map[string]metav1.ObjectMeta{"metadata": {ResourceVersion: live.GetResourceVersion(), ManagedFields: entries}})
+	if err != nil {
+		return nil, err
+	}
+	return t.api.Patch(ctx, t.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+}
+
+// tracesOfOwner returns what must go whoever manages it: KUDO's annotation, the
+// reference to its Instance, whose deletion would take the object along, and a
+// controller's reference that stands in the way of ours.
+func tracesOfOwner(want, live *unstructured.Unstructured) *fieldpath.Set {
+	traces := fieldpath.NewSet()
+	if _, found := live.GetAnnotations()[kudoLastApplied]; found {
+		traces.Insert(fieldpath.MakePathOrDie("metadata", "annotations", kudoLastApplied))
+	}
+	for _, owner := range live.GetOwnerReferences() {
+		instance := owner.Kind == "Instance" && strings.HasPrefix(owner.APIVersion, "kudo.dev/")
+		if instance || owner.Controller != nil && *owner.Controller && metav1.GetControllerOf(want) != nil {
+			traces.Insert(fieldpath.MakePathOrDie("metadata", "ownerReferences", fieldpath.KeyByFields("uid", string(owner.UID))))
+		}
+	}
+	return traces
+}
+
+// kudoManager returns the name under which KUDO wrote, which is that of its program.
+func kudoManager(live *unstructured.Unstructured) string {
+	annotation := fieldpath.MakePathOrDie("metadata", "annotations", kudoLastApplied)
+	for _, entry := range live.GetManagedFields() {
+		if fields, err := fieldsOf(entry); err == nil && entry.Operation == metav1.ManagedFieldsOperationUpdate && fields.Has(annotation) {
+			return entry.Manager
+		}
+	}
+	return ""
+}
+
+// divide splits the fields of KUDO's manager. Its name is "manager", like that of
+// many other controllers, so only what KUDO declared counts as KUDO's.
+//
+// The server's defaults in a spec are booked to that manager too. They go to
+// neither side: with no manager they keep their values, yet cannot hold on to
+// the husk of a probe or a volume that a later revision drops.
+func divide(fields *fieldpath.Set, declared map[string]any) (kudos, others *fieldpath.Set) {
+	kudos, others = fieldpath.NewSet(), fieldpath.NewSet()
+	named := func(name string) func(fieldpath.PathElement) bool {
+		return func(e fieldpath.PathElement) bool { return e.FieldName != nil && *e.FieldName == name }
+	}
+	isItem := func(e fieldpath.PathElement) bool { return e.FieldName == nil }
+	for path := range fields.All() {
+		switch depth := follow(declared, path); {
+		case depth == len(path):
+			kudos.Insert(path)
+		case depth == 0 || !named("spec")(path[0]) || slices.ContainsFunc(path, named("metadata")) || slices.ContainsFunc(path[depth:], isItem):
+			others.Insert(path)
+		}
+	}
+	return kudos, others
+}
