@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"errors"
+	"strings"
 	"syscall"
 
 	bolt "go.etcd.io/bbolt"
@@ -34,9 +35,13 @@ func (s *Store) Machines(q MachineQuery) (page []Machine, next string, err error
 	if q.Workflow != "" {
 		prefix = q.Workflow + "/"
 	}
+	node := plainPart(q.Node)
 	err = s.view(func(tx *bolt.Tx) error {
 		c := tx.Bucket([]byte(machinesBucket)).Cursor()
 		for key, value := c.Seek([]byte(max(prefix, q.After+"\x00"))); key != nil; key, value = c.Next() {
+			if body, err := unseal(key, value); err == nil && !bytes.Contains(body, node) {
+				continue // Decoding costs far more than looking.
+			}
 			m, err := decodeMachine(key, value)
 			if err != nil || !bytes.HasPrefix(key, []byte(prefix)) {
 				return err
@@ -62,38 +67,15 @@ func (s *Store) Machines(q MachineQuery) (page []Machine, next string, err error
 // History returns a page of transitions, oldest first. If more match, next is
 // the After of the following page; otherwise it is zero.
 func (s *Store) History(q HistoryQuery) (page []Transition, next uint64, err error) {
-	err = s.view(func(tx *bolt.Tx) error {
-		h, err := openHistory(tx)
-		if err != nil || q.After >= h.last {
-			return err
-		}
-		id, err := h.start(q.Since)
-		if err != nil {
-			return err
-		}
-		for id = max(id, q.After+1); ; id++ {
-			if id, err = h.candidate(&q, id); err != nil || id > h.last {
-				return err
-			}
-			t, err := h.get(id)
-			if err != nil {
-				return err
-			}
-			s.touch(tx, 1)
-			if !matches(q.Workflow, t.Workflow) || !matches(q.Key, t.Key) || !matches(q.Node, t.Node) || t.Time.Before(q.Since) {
-				continue
-			}
-			if q.Limit > 0 && len(page) == q.Limit {
-				next = page[len(page)-1].ID
-				return nil
-			}
-			page = append(page, t)
-		}
-	})
-	if err != nil {
-		return nil, 0, err
+	return s.Search(Search{HistoryQuery: q})
+}
+
+// plainPart is the start of text, as far as JSON certainly spells it the same.
+func plainPart(text string) []byte {
+	if i := strings.IndexFunc(text, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }); i >= 0 {
+		text = text[:i]
 	}
-	return page, next, nil
+	return []byte(text)
 }
 
 func matches(want, got string) bool { return want == "" || want == got }

@@ -34,7 +34,9 @@ type Options struct {
 	LeaseDuration time.Duration
 	// Name is the Lease's, node-orchestrator by default.
 	Name string
-	// Annotations, if set, are written on the Lease by its holder.
+	// Annotations, if set, are written on the Lease by its holder; an empty
+	// value removes what an earlier holder wrote. Setting it also has the
+	// standbys make themselves known there.
 	Annotations func() map[string]string
 	Log         *slog.Logger
 }
@@ -51,13 +53,14 @@ type periods struct {
 	yield    time.Duration // 3 s: the others' head start on a Lease that we gave up
 	offer    time.Duration // 7.5 s: how long an offer shows that a standby lives
 	cooldown time.Duration // 1 min: no offers for this long after handing over
+	rollCall time.Duration // 1 min: how often the standbys must say that they live
 }
 
 func periodsFor(lease time.Duration) periods {
 	d := (cmp.Or(lease, 15*time.Second) + time.Second - 1).Truncate(time.Second)
 	return periods{
 		lease: d, renew: d * 2 / 15, trust: d * 2 / 3, request: d / 3, look: d / 60,
-		silence: d / 5, yield: d / 5, offer: d / 2, cooldown: 4 * d,
+		silence: d / 5, yield: d / 5, offer: d / 2, cooldown: 4 * d, rollCall: 4 * d,
 	}
 }
 
@@ -70,6 +73,7 @@ type Elector struct {
 	mu         sync.Mutex
 	term       *term
 	complained map[string]time.Time
+	roster     roster
 
 	// These belong to Run's goroutine.
 	yieldUntil, noOffersUntil time.Time

@@ -43,6 +43,7 @@ func (l *lock) next(record resourcelock.LeaderElectionRecord) *coordinationv1.Le
 	lease.Spec = resourcelock.LeaderElectionRecordToLeaseSpec(&record)
 	delete(lease.Annotations, askKey)
 	delete(lease.Annotations, offerKey)
+	l.advertise(lease)
 	return lease
 }
 

@@ -42,6 +42,8 @@ type standby struct {
 	last  *coordinationv1.Lease
 	tried bool
 	won   time.Time
+	// answered is when we last tried to put our name on the Lease.
+	answered time.Time
 }
 
 func (s *standby) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
@@ -70,8 +72,13 @@ func (s *standby) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, 
 		}
 	}
 	s.base, s.last = lease, lease
-	if asked && !fromOurNode && holder != "" && holder != s.opts.Identity {
+	s.roster.note(lease)
+	switch {
+	case holder == "" || holder == s.opts.Identity:
+	case asked && !fromOurNode:
 		s.volunteer(ctx, lease)
+	default:
+		s.answerRollCall(ctx, lease)
 	}
 	record, raw := recordOf(lease)
 	return record, raw, nil
@@ -105,10 +112,13 @@ func (s *standby) Update(ctx context.Context, record resourcelock.LeaderElection
 		return err
 	}
 	s.tried = true
-	if _, err := s.write(ctx, s.next(record)); err != nil {
+	lease := s.next(record)
+	callRoll(lease)
+	if _, err := s.write(ctx, lease); err != nil {
 		s.follower.forget()
 		return err
 	}
+	s.roster.note(lease)
 	s.won = start
 	s.stop()
 	return nil

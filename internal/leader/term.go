@@ -24,7 +24,7 @@ func (e *Elector) serve(ctx context.Context, won time.Time, lead func(context.Co
 	renewing, stopRenewing := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopRenewing()
 	work, end := context.WithCancelCause(ctx)
-	t := &term{lock: lock{Elector: e}, work: work, end: end, stopRenewing: stopRenewing, renewed: won}
+	t := &term{lock: lock{Elector: e}, work: work, end: end, stopRenewing: stopRenewing, renewed: won, rollCalled: won}
 	t.expiry = time.AfterFunc(e.periods.trust-time.Since(won), func() { t.lose(errExpired) })
 	defer t.expiry.Stop()
 	e.setTerm(t)
@@ -66,6 +66,8 @@ type term struct {
 	end          context.CancelCauseFunc
 	stopRenewing context.CancelFunc
 	expiry       *time.Timer
+	// rollCalled belongs to the renewing goroutine.
+	rollCalled time.Time
 
 	mu sync.Mutex
 	// renewed is from just before the last successful request, since a
@@ -116,6 +118,7 @@ func (t *term) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []b
 		return nil, nil, err
 	}
 	t.base = lease
+	t.roster.note(lease)
 	record, raw := recordOf(lease)
 	return record, raw, nil
 }
@@ -132,9 +135,16 @@ func (t *term) Update(ctx context.Context, record resourcelock.LeaderElectionRec
 	if asking {
 		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, askKey, t.opts.NodeName)
 	}
+	calling := start.Sub(t.rollCalled) >= t.periods.rollCall
+	if calling {
+		callRoll(lease)
+	}
 	lease, err := t.write(ctx, lease)
 	if err != nil {
 		return err
+	}
+	if t.roster.note(lease); calling {
+		t.rollCalled = start
 	}
 
 	t.mu.Lock()
