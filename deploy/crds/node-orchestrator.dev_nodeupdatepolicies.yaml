@@ -130,6 +130,13 @@ spec:
                         type: object
                     type: object
                     x-kubernetes-map-type: atomic
+                    x-kubernetes-validations:
+                    - fieldPath: .matchExpressions
+                      message: each operator must be In or NotIn with values, or Exists
+                        or DoesNotExist without
+                      rule: '!has(self.matchExpressions) || self.matchExpressions.all(e,
+                        e.operator in (has(e.values) && size(e.values) > 0 ? [''In'',
+                        ''NotIn''] : [''Exists'', ''DoesNotExist'']))'
                 type: object
               drain:
                 description: Drain tunes the eviction of pods.
@@ -330,6 +337,13 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
+                x-kubernetes-validations:
+                - fieldPath: .matchExpressions
+                  message: each operator must be In or NotIn with values, or Exists
+                    or DoesNotExist without
+                  rule: '!has(self.matchExpressions) || self.matchExpressions.all(e,
+                    e.operator in (has(e.values) && size(e.values) > 0 ? [''In'',
+                    ''NotIn''] : [''Exists'', ''DoesNotExist'']))'
               soak:
                 description: |-
                   Soak is how long an updated node must stay Ready before it counts as a

@@ -16,6 +16,7 @@ type Duration string
 // NodeUpdatePolicySpec says which nodes are updated, when, and how carefully.
 type NodeUpdatePolicySpec struct {
 	// Selector picks the nodes. An empty one picks all of them.
+	// +kubebuilder:validation:XValidation:rule="!has(self.matchExpressions) || self.matchExpressions.all(e, e.operator in (has(e.values) && size(e.values) > 0 ? ['In', 'NotIn'] : ['Exists', 'DoesNotExist']))",message="each operator must be In or NotIn with values, or Exists or DoesNotExist without",fieldPath=".matchExpressions"
 	Selector metav1.LabelSelector `json:"selector"`
 
 	// MaxUnavailable is how many of the selected nodes may be out of service: a
@@ -97,6 +98,7 @@ type Canary struct {
 	Count int32 `json:"count,omitempty"`
 
 	// Selector limits which of the policy's nodes may be canaries.
+	// +kubebuilder:validation:XValidation:rule="!has(self.matchExpressions) || self.matchExpressions.all(e, e.operator in (has(e.values) && size(e.values) > 0 ? ['In', 'NotIn'] : ['Exists', 'DoesNotExist']))",message="each operator must be In or NotIn with values, or Exists or DoesNotExist without",fieldPath=".matchExpressions"
 	Selector *metav1.LabelSelector `json:"selector,omitempty"`
 }
 
