@@ -58,6 +58,12 @@ func (a *addonPart) into(raw []byte) ([]byte, error) {
 	return pack(text)
 }
 
+// precedes reports whether a is an earlier write of other's term. Epochs are not
+// compared: after a loss, a new add-on leader may rightly have a lower one.
+func (a *addonPart) precedes(other *addonPart) bool {
+	return other != nil && a.Epoch == other.Epoch && a.Owner == other.Owner && a.Serial < other.Serial
+}
+
 func (a *addonPart) holds() []disruption.Hold {
 	if a == nil {
 		return nil
