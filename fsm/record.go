@@ -24,9 +24,26 @@ type Record[D, E any] struct {
 	At    time.Time `json:"at"`
 	Since time.Time `json:"since"`
 
+	// Audit is what this transition adds to the audit trail.
+	Audit Audit `json:"audit,omitzero"`
+
 	Data D `json:"data"`
 	// Effect is the one operation that this record authorises.
 	Effect *E `json:"effect,omitempty"`
+}
+
+// Audit says why something was done, to what and for whom. It holds no secret.
+type Audit struct {
+	// Trigger is what set the work off, and Policy the settings that govern it.
+	Trigger string `json:"trigger,omitempty"`
+	Policy  string `json:"policy,omitempty"`
+	// Conditions are the node's, as they were seen.
+	Conditions string `json:"conditions,omitempty"`
+	Device     string `json:"device,omitempty"`
+	Attempt    int    `json:"attempt,omitempty"`
+	// Manager is the field manager that asked, and Note what it gave as its reason.
+	Manager string `json:"manager,omitempty"`
+	Note    string `json:"note,omitempty"`
 }
 
 // Step is a decision. If it has an Event, the caller must, in this order:
@@ -42,6 +59,7 @@ type Step[D, E any] struct {
 	Event Event
 	// Reason tells a person why the machine is in the state that it enters.
 	Reason string
+	Audit  Audit
 	Data   D
 	Effect *E
 	// Abort cancels the effect in flight. Its result still arrives.

@@ -30,6 +30,7 @@ const mapSize = 1 << (30 + bits.UintSize/64*2)
 type Store struct {
 	dir      string
 	options  Options
+	trail    slog.Handler // of the history's entries
 	identity string
 	lock     *os.File
 	db       *bolt.DB
@@ -56,8 +57,9 @@ func Open(dir string, o Options) (*Store, error) {
 	}
 	o.MaxHistory = cmp.Or(o.MaxHistory, 1_000_000)
 	o.MaxAge = cmp.Or(o.MaxAge, 90*24*time.Hour)
+	trail := cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	o.Log = cmp.Or(o.Log, slog.Default())
-	s := &Store{dir: dir, options: o}
+	s := &Store{dir: dir, options: o, trail: trail.Handler()}
 	s.idle.L = &s.mu
 
 	var err error

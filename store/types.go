@@ -12,7 +12,8 @@ type Options struct {
 	MaxHistory int
 	// MaxAge is how long a transition is kept. The default is 90 days.
 	MaxAge time.Duration
-	// Log receives the report of a file set aside. The default is slog's.
+	// Log receives each new entry of the history, and the report of a file set
+	// aside. Without it the report goes to slog's default, and the entries nowhere.
 	Log *slog.Logger
 	// OnCommit, if set, is told how long each commit took.
 	OnCommit func(took time.Duration)
@@ -61,7 +62,28 @@ type Transition struct {
 	// to it.
 	Effect string `json:"effect,omitempty"`
 	Result string `json:"result,omitempty"`
+
+	// Trigger is what set the work off, Policy the settings that govern it,
+	// Conditions the node's as they were seen, and Device its fence device. A
+	// remediation gives them with its first entry, each attempt and its outcome.
+	Trigger    string `json:"trigger,omitempty"`
+	Policy     string `json:"policy,omitempty"`
+	Conditions string `json:"conditions,omitempty"`
+	Device     string `json:"device,omitempty"`
+	// Attempt numbers the latest destructive command, from 1.
+	Attempt int `json:"attempt,omitempty"`
+	// Manager is the field manager that asked, and Note what it gave as its reason.
+	Manager string `json:"manager,omitempty"`
+	Note    string `json:"note,omitempty"`
+	// ObserveOnly marks what an observer would have done. Nothing was done, and
+	// the entry has neither From nor To.
+	ObserveOnly bool `json:"observeOnly,omitempty"`
 }
+
+// OperatorWorkflow is the Workflow of the entries that record what people have
+// asked for. They belong to no machine: Key is the kind and the key of the
+// object that was changed, and Event the request.
+const OperatorWorkflow = "operator"
 
 // MachineQuery selects machines. An empty field matches every machine.
 type MachineQuery struct {

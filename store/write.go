@@ -15,10 +15,10 @@ const (
 	maxValueBytes = 1 << 20
 )
 
-// A write is one Put or Delete. It is checked and encoded before it joins a
+// A write is one Put, Delete or Append. It is checked and encoded before it joins a
 // commit, so that bad input fails its caller alone.
 type write struct {
-	key        []byte
+	key        []byte // nil leaves the machines alone
 	machine    []byte // nil deletes
 	transition *Transition
 	entry      []byte // transition as JSON
@@ -48,6 +48,14 @@ func (s *Store) Delete(workflow, key string, t *Transition) error {
 	return s.submit(workflow, key, nil, t)
 }
 
+// Append adds an entry that belongs to no machine's progress, and sets t.ID.
+func (s *Store) Append(t *Transition) error {
+	if err := checkKey(t.Workflow, t.Key); err != nil {
+		return err
+	}
+	return s.send(&write{transition: t})
+}
+
 func encodeWithinLimit[T Machine | Transition](v T) ([]byte, error) {
 	body, err := encode(v)
 	if len(body) > maxValueBytes {
@@ -68,20 +76,24 @@ func checkKey(workflow, key string) error {
 	return nil
 }
 
-func (s *Store) submit(workflow, key string, machine []byte, t *Transition) (err error) {
+func (s *Store) submit(workflow, key string, machine []byte, t *Transition) error {
 	if err := checkKey(workflow, key); err != nil {
 		return err
 	}
-	w := &write{key: machineKey(workflow, key), machine: machine, transition: t}
+	return s.send(&write{key: machineKey(workflow, key), machine: machine, transition: t})
+}
+
+func (s *Store) send(w *write) (err error) {
+	t := w.transition
 	if t != nil {
 		// JSON would alter these, and the index could not be pruned by them.
 		if !utf8.ValidString(t.Workflow) || !utf8.ValidString(t.Key) || !utf8.ValidString(t.Node) {
-			return fmt.Errorf("transition of %q: workflow, key and node must be UTF-8", key)
+			return fmt.Errorf("transition of %q: workflow, key and node must be UTF-8", t.Key)
 		}
 		entry := *t
 		entry.ID = 0
 		if w.entry, err = encodeWithinLimit(entry); err != nil {
-			return fmt.Errorf("transition of %q: %w", key, err)
+			return fmt.Errorf("transition of %q: %w", t.Key, err)
 		}
 	}
 	if err := s.commit(w); err != nil {
@@ -89,6 +101,7 @@ func (s *Store) submit(workflow, key string, machine []byte, t *Transition) (err
 	}
 	if w.id != 0 {
 		t.ID = w.id
+		s.logEntry(t)
 	}
 	return nil
 }
@@ -152,6 +165,12 @@ func (s *Store) apply(batch []*write) error {
 		}
 		machines := tx.Bucket([]byte(machinesBucket))
 		for _, w := range batch {
+			if w.key == nil {
+				if err := s.record(&h, w, nil); err != nil {
+					return err
+				}
+				continue
+			}
 			old := machines.Get(w.key)
 			if err := s.record(&h, w, old); err != nil {
 				return err

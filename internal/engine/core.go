@@ -192,7 +192,7 @@ func (c *Core[D, O, E]) commit(ctx context.Context, key string, s *slot[D, E], s
 	next := fsm.Record[D, E]{
 		UID: previous.UID, Epoch: c.Epoch, Seq: previous.Seq + 1, Owner: c.owner,
 		From: previous.State, Event: step.Event, State: state, Reason: step.Reason, Cause: describe(previous.Effect, result),
-		At: now, Since: previous.Since, Data: step.Data, Effect: step.Effect,
+		At: now, Since: previous.Since, Audit: step.Audit, Data: step.Data, Effect: step.Effect,
 	}
 	if state != previous.State || next.Since.IsZero() {
 		next.Since = now
@@ -213,8 +213,6 @@ func (c *Core[D, O, E]) commit(ctx context.Context, key string, s *slot[D, E], s
 	if next.Effect != nil {
 		c.start(ctx, key, s)
 	}
-	c.Log.Info("transition", "key", key, "node", local.node, "from", previous.State, "event", next.Event, "to", state,
-		"reason", next.Reason, "result", next.Cause)
 	if c.Committed != nil {
 		c.Committed(previous, next)
 	}

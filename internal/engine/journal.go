@@ -91,6 +91,8 @@ func (j Journal[D, O, E]) transition(key string, e entry[D, E], wake time.Time) 
 	line := &store.Transition{
 		Time: r.At, Workflow: j.Machine.Name, Key: key, UID: r.UID, Node: e.node, Epoch: r.Epoch, Seq: r.Seq,
 		Event: string(r.Event), From: string(r.From), To: string(r.State), Reason: r.Reason, Result: r.Cause,
+		Trigger: r.Audit.Trigger, Policy: r.Audit.Policy, Conditions: r.Audit.Conditions, Device: r.Audit.Device,
+		Attempt: r.Audit.Attempt, Manager: r.Audit.Manager, Note: r.Audit.Note,
 	}
 	if r.Effect != nil {
 		line.Effect = fmt.Sprint(*r.Effect)
