@@ -312,11 +312,20 @@ spec:
                     x-kubernetes-list-map-keys:
                     - secretName
                     x-kubernetes-list-type: map
+                  frozen:
+                    additionalProperties:
+                      type: string
+                    description: Frozen has the values of the immutable parameters
+                      that were not supplied.
+                    type: object
                   package:
                     description: Package is the spec.name of an AddonPackage in the
                       Addon's namespace.
                     maxLength: 63
                     minLength: 1
+                    type: string
+                  packageDigest:
+                    description: PackageDigest is that of the package's files.
                     type: string
                   parameters:
                     additionalProperties:
@@ -482,11 +491,20 @@ spec:
                     x-kubernetes-list-map-keys:
                     - secretName
                     x-kubernetes-list-type: map
+                  frozen:
+                    additionalProperties:
+                      type: string
+                    description: Frozen has the values of the immutable parameters
+                      that were not supplied.
+                    type: object
                   package:
                     description: Package is the spec.name of an AddonPackage in the
                       Addon's namespace.
                     maxLength: 63
                     minLength: 1
+                    type: string
+                  packageDigest:
+                    description: PackageDigest is that of the package's files.
                     type: string
                   parameters:
                     additionalProperties:
@@ -613,7 +631,7 @@ spec:
                 - package
                 type: object
               conditions:
-                description: Conditions are Ready, Progressing and Valid.
+                description: Conditions are Ready, Progressing, Valid and InSync.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -913,11 +931,20 @@ spec:
                           x-kubernetes-list-map-keys:
                           - secretName
                           x-kubernetes-list-type: map
+                        frozen:
+                          additionalProperties:
+                            type: string
+                          description: Frozen has the values of the immutable parameters
+                            that were not supplied.
+                          type: object
                         package:
                           description: Package is the spec.name of an AddonPackage
                             in the Addon's namespace.
                           maxLength: 63
                           minLength: 1
+                          type: string
+                        packageDigest:
+                          description: PackageDigest is that of the package's files.
                           type: string
                         parameters:
                           additionalProperties:
@@ -1065,6 +1092,10 @@ spec:
                       description: Revision is the index, from 1.
                       format: int64
                       type: integer
+                    succeeded:
+                      description: Succeeded says that the revision is, or once was,
+                        the current one.
+                      type: boolean
                   required:
                   - contentID
                   - created

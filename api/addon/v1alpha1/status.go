@@ -12,6 +12,8 @@ const (
 	ConditionProgressing = "Progressing"
 	// ConditionValid is False, with the cause, while the spec is refused. Nothing of it is applied.
 	ConditionValid = "Valid"
+	// ConditionInSync is False while an object differs from the current revision, or cannot be compared with it.
+	ConditionInSync = "InSync"
 )
 
 // ExecutionStatus is how far a plan, a phase or a step has come, in KUDO's words.
@@ -62,7 +64,7 @@ type AddonStatus struct {
 	// LastRequest answers the latest request that was made by annotation.
 	LastRequest *Request `json:"lastRequest,omitempty"`
 
-	// Conditions are Ready, Progressing and Valid.
+	// Conditions are Ready, Progressing, Valid and InSync.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
@@ -115,6 +117,10 @@ type StepStatus struct {
 // Pinned are inputs whose versions have been resolved.
 type Pinned struct {
 	Inputs `json:",inline"`
+	// PackageDigest is that of the package's files.
+	PackageDigest string `json:"packageDigest,omitempty"`
+	// Frozen has the values of the immutable parameters that were not supplied.
+	Frozen map[string]string `json:"frozen,omitempty"`
 	// SecretDigests has a salted digest of each parameter that came from the Secret.
 	SecretDigests map[string]string `json:"secretDigests,omitempty"`
 }
@@ -137,6 +143,8 @@ type Revision struct {
 	// Inputs are those from which the revision was first rendered.
 	Inputs  Pinned      `json:"inputs"`
 	Created metav1.Time `json:"created"`
+	// Succeeded says that the revision is, or once was, the current one.
+	Succeeded bool `json:"succeeded,omitempty"`
 }
 
 // Substitution is the value of one ${KEY}.

@@ -358,6 +358,13 @@ func (in *PhaseStatus) DeepCopy() *PhaseStatus {
 func (in *Pinned) DeepCopyInto(out *Pinned) {
 	*out = *in
 	in.Inputs.DeepCopyInto(&out.Inputs)
+	if in.Frozen != nil {
+		in, out := &in.Frozen, &out.Frozen
+		*out = make(map[string]string, len(*in))
+		for key, val := range *in {
+			(*out)[key] = val
+		}
+	}
 	if in.SecretDigests != nil {
 		in, out := &in.SecretDigests, &out.SecretDigests
 		*out = make(map[string]string, len(*in))

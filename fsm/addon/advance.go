@@ -1,0 +1,135 @@
+package addon
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"node-orchestrator.dev/orchestrator/fsm"
+)
+
+// ledgerPoll is how often a blocked step asks the ledger again. Another process writes it.
+const ledgerPoll = time.Second
+
+// advance ends the steps that have ended, and applies the first one that is due.
+func (d *decision) advance() step {
+	if d.seen.Broken != "" {
+		d.fail(Problem{ReasonBroken, d.seen.Broken})
+		return d.rest()
+	}
+	if d.collect(); !d.Run.Running() {
+		return d.rest()
+	}
+	runnable := d.Run.Runnable(d.seen.Plan)
+	if len(runnable) == 0 {
+		if d.Run.Finished = d.now; d.Run.Settles {
+			d.Owed = nil
+		}
+		return d.rest()
+	}
+
+	var awaited, blocked []string
+	for _, index := range runnable {
+		a, name := d.Run.Attempt(index), d.seen.Plan.StepName(index)
+		seen, observed := d.seen.Steps[index]
+		switch {
+		case !observed:
+			d.wakeAt(fsm.Deadline{}) // The facts are those of a moment ago; fresh ones will cover it.
+			awaited = append(awaited, name)
+		case a != nil && a.Applied && seen.Verdict != Due:
+			awaited = append(awaited, name)
+		case a != nil && a.Next.Remaining(d.now) > 0:
+			d.wakeAt(a.Next)
+			awaited = append(awaited, name)
+		case seen.Rolls && (a == nil || !a.Hold) && d.seen.Blocked != "":
+			d.wakeAt(fsm.After(d.now, ledgerPoll))
+			blocked = append(blocked, name)
+		default:
+			return d.apply(index, seen)
+		}
+	}
+	if len(awaited) == 0 {
+		return d.stay(Blocked, fmt.Sprintf("%s would roll a DaemonSet: %s", few(blocked), d.seen.Blocked))
+	}
+	return d.stay(Awaiting, "waiting for "+few(awaited))
+}
+
+// collect looks at the steps under way. Readiness counts even if it is seen late, as after a restart.
+func (d *decision) collect() {
+	for _, a := range slices.Clone(d.Run.Active) {
+		if a.Applied && d.seen.Steps[a.Step].Verdict == Done {
+			d.Run = d.Run.Without(a.Step)
+			d.note("%s is done", d.seen.Plan.StepName(a.Step))
+		}
+	}
+	for _, a := range d.Run.Active {
+		seen := d.seen.Steps[a.Step]
+		switch {
+		case a.Applied && seen.Verdict == Fatal:
+			d.fail(seen.Problem, a.Step)
+			return
+		case a.Deadline.Remaining(d.now) == 0:
+			why := cmp.Or(a.Problem.Message, seen.Message, "its writes did not finish")
+			d.fail(Problem{ReasonDeadline, fmt.Sprintf("not done within %s: %s", a.Deadline.Span, why)}, a.Step)
+			return
+		}
+		d.wakeAt(a.Deadline)
+	}
+}
+
+func (d *decision) apply(index int, seen Observation) step {
+	if d.Run.Attempt(index) == nil {
+		d.Run.Active = append(d.Run.Active, Active{Step: index, Deadline: fsm.After(d.now, d.seen.StepDeadline)})
+	}
+	a := d.Run.Attempt(index)
+	a.Applied, a.Attempts, a.Next, a.Hold = false, a.Attempts+1, fsm.Deadline{}, a.Hold || seen.Rolls
+	d.wakeAt(a.Deadline)
+	name := d.seen.Plan.StepName(index)
+	return d.move(Applying, "applying "+name, &Effect{Step: index, Name: name})
+}
+
+func few(names []string) string {
+	const shown = 3
+	if len(names) > shown {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+	}
+	return strings.Join(names, ", ")
+}
+
+const (
+	firstCalm = time.Second
+	lastCalm  = 5 * time.Minute
+)
+
+// repair undoes drift while no run is under way. It waits only for a DaemonSet
+// that it has rolled, and its failure fails no plan.
+func (d *decision) repair() step {
+	seen := d.seen.Steps[Repair]
+	if a := d.Repair; a != nil {
+		if a.Hold && a.Applied && seen.Verdict == Waiting && a.Deadline.Remaining(d.now) > 0 {
+			d.wakeAt(a.Deadline)
+			return d.stay(Repairing, seen.Message)
+		}
+		// Whoever changes the objects back at once gets ever fewer answers.
+		calm := firstCalm
+		if began := a.Deadline.At.Add(-a.Deadline.Span); began.Sub(d.Calm.At) < d.Calm.Span {
+			calm = min(2*d.Calm.Span, lastCalm)
+		}
+		d.Repair, d.Calm = nil, fsm.After(d.now, max(calm, firstCalm))
+		return d.rest()
+	}
+	switch {
+	case seen.Verdict != Due || slices.Contains([]fsm.State{Starting, Applying, Awaiting, Blocked}, d.state):
+	case d.Calm.Remaining(d.now) > 0:
+		d.wakeAt(d.Calm)
+	case seen.Rolls && d.seen.Blocked != "":
+		d.wakeAt(fsm.After(d.now, ledgerPoll))
+	default:
+		d.Repair = &Active{Step: Repair, Deadline: fsm.After(d.now, d.seen.StepDeadline), Attempts: 1, Hold: seen.Rolls}
+		d.wakeAt(d.Repair.Deadline)
+		return d.move(Repairing, seen.Message, &Effect{Step: Repair, Name: d.seen.Plan.StepName(Repair)})
+	}
+	return d.rest()
+}
