@@ -1,5 +1,10 @@
 package update
 
+import (
+	"fmt"
+	"slices"
+)
+
 // Action is a step of the Bottlerocket update operator's v0.1 protocol.
 type Action string
 
@@ -30,4 +35,54 @@ type Markers struct {
 	Progress       Progress
 	// Available is "true", "false" or "unknown".
 	Available string
+}
+
+// Fresh is what a reset writes.
+func Fresh() Markers { return Markers{Stabilize, NoAction, NoProgress, "unknown"} }
+
+// Blank reports that no controller has written to the node yet.
+func (m Markers) Blank() bool { return m.Wanted == "" && m.Active == "" && m.Progress == "" }
+
+// Resting reports that the agent has stabilized, so that Available is its answer.
+func (m Markers) Resting() bool { return m.in(Stabilize) == done }
+
+func (m Markers) String() string {
+	return fmt.Sprintf("wanted %.40q, active %.40q, state %.40q, available %.40q", m.Wanted, m.Active, m.Progress, m.Available)
+}
+
+// position is how far the markers are within one step.
+type position int
+
+const (
+	elsewhere position = iota
+	ordered
+	working
+	done
+	failed
+)
+
+func (m Markers) in(step Action) position {
+	before := Markers{Active: NoAction, Progress: NoProgress}
+	switch step {
+	case Prepare:
+		before = Markers{Active: Stabilize, Progress: Ready}
+	case Perform:
+		before = Markers{Active: Prepare, Progress: Ready}
+	case Reboot:
+		before = Markers{Active: Perform, Progress: Ready}
+	}
+	switch {
+	case m.Wanted != step || !slices.Contains([]string{"true", "false", "unknown", ""}, m.Available):
+	case m.Active == before.Active && m.Progress == before.Progress:
+		return ordered
+	case m.Active != step:
+	case m.Progress == Ready:
+		return done
+	case m.Progress == Errored:
+		return failed
+	// The protocol defines the last four, although no agent is known to write them.
+	case slices.Contains([]Progress{Busy, "refreshing", "up-to-date", "update-available", "rebooting"}, m.Progress):
+		return working
+	}
+	return elsewhere
 }

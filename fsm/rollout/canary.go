@@ -1,0 +1,58 @@
+package rollout
+
+import "node-orchestrator.dev/orchestrator/fsm/update"
+
+// trial is how far one version is through its canaries.
+type trial struct {
+	passed bool
+	// needed counts the canaries that have yet to pass, and vacant those of them that had not started before this plan.
+	needed, vacant int
+	running        []string
+	// hopeless says that no node could be a canary.
+	hopeless bool
+}
+
+func (p *planner) trial(version string) *trial {
+	if t := p.trials[version]; t != nil {
+		return t
+	}
+	t := &trial{needed: p.Spec.Canaries}
+	p.trials[version] = t
+	if t.passed = t.needed == 0; t.passed {
+		return t
+	}
+	var candidates, witnesses int
+	for _, m := range p.Members {
+		o := m.Data.Outcome
+		ours := o.PolicyUID == p.Spec.UID && o.Version == version
+		switch {
+		case update.Underway(m.State) && m.Data.Attempt.To == version:
+			t.running = append(t.running, m.Name)
+		case !m.Candidate:
+		case ours && o.Failure == "" && (version != "" || o.Round == p.Record.Data.Round):
+			t.needed--
+			witnesses++
+		case m.State == update.Waiting && m.Offered == version, m.wants() && m.Offered == version, m.State == update.Stabilizing && !m.Data.Queued.IsZero():
+			candidates++
+		case version != "" && m.Running == version && m.Ready:
+			witnesses++
+		}
+	}
+	// With fewer candidates than canaries, those that there are must do.
+	exhausted := candidates == 0 && len(t.running) == 0
+	t.passed, t.hopeless = t.needed <= 0 || exhausted && witnesses > 0, exhausted
+	t.vacant = t.needed - len(t.running)
+	return t
+}
+
+func (t *trial) obstacle(m Member) Obstacle {
+	switch {
+	case t.passed, m.Candidate && len(t.running) < t.needed:
+		return Obstacle{}
+	case t.hopeless:
+		return Obstacle{Reason: "AwaitingCanary", Message: "no node that may be a canary offers this update yet"}
+	case len(t.running) == 0:
+		return Obstacle{Reason: "AwaitingCanary", Message: "the canaries have yet to start"}
+	}
+	return Obstacle{Reason: "AwaitingCanary", Message: "waiting for the canaries to pass: " + list(t.running, len(t.running))}
+}

@@ -1,0 +1,128 @@
+package rollout
+
+import (
+	"fmt"
+	"time"
+
+	"node-orchestrator.dev/orchestrator/fsm"
+	"node-orchestrator.dev/orchestrator/fsm/disruption"
+	"node-orchestrator.dev/orchestrator/fsm/update"
+)
+
+// Obstacle is why a node waits.
+type Obstacle = update.Obstacle
+
+// Member is one of a policy's nodes.
+type Member struct {
+	Name string
+	update.Node
+	// State and Data are those of the node's machine.
+	State fsm.State
+	Data  update.Data
+	// Undriven is why the node is left alone, if it is.
+	Undriven Obstacle
+	// Fenced says that a remediation exists for the node.
+	Fenced bool
+	// Candidate says that it may be a canary.
+	Candidate bool
+}
+
+// wants reports that the node has an update to install, and has not started on it.
+func (m Member) wants() bool {
+	return !update.Underway(m.State) && !m.Undriven.Stands() && m.Markers.Resting() && m.Markers.Available == "true"
+}
+
+func (m Member) pending(d Data) bool {
+	_, barred := d.bad(m.Offered)
+	return update.Underway(m.State) || !m.Undriven.Stands() && !barred && (m.State == update.Waiting || m.State == update.Stabilizing && !m.Data.Queued.IsZero())
+}
+
+// asksAgain reports that a node which was updated in this round has a further
+// update, which no version tells apart. That one needs its own canaries.
+func (m Member) asksAgain(policyUID string, round uint64) bool {
+	o := m.Data.Outcome
+	return m.State == update.Waiting && m.Offered == "" && m.Data.Setbacks == 0 && o.PolicyUID == policyUID && o.Round == round && o.Failure == ""
+}
+
+// Spec is what a plan needs of a policy.
+type Spec struct {
+	Name, UID      string
+	MaxUnavailable disruption.Limit
+	Canaries       int
+	Soak           time.Duration
+	Pinned         string
+	Pause          *disruption.Pause
+	// WindowStart and WindowEnd bound the open window, or the next. They are zero if any time will do.
+	WindowStart, WindowEnd time.Time
+}
+
+// Fleet is a policy and its nodes at one moment.
+type Fleet struct {
+	Spec   Spec
+	Record Record
+	// Members are sorted by name.
+	Members []Member
+	// OwnNode is the node on which the leader runs.
+	OwnNode string
+	Now     time.Time
+}
+
+// Pool is the budget that the ledger judges one of the fleet's claims by.
+func (f Fleet) Pool() *disruption.Pool {
+	limit := f.Spec.MaxUnavailable
+	pool := &disruption.Pool{Name: f.Spec.Name, MaxUnavailable: limit.Value}
+	if limit.Percent {
+		pool.MaxUnavailable = (limit.Value*len(f.Members) + 99) / 100
+	}
+	for _, m := range f.Members {
+		if !m.Ready || m.Cordoned || m.Fenced || update.Underway(m.State) {
+			pool.Unavailable = append(pool.Unavailable, m.Name)
+		}
+	}
+	return pool
+}
+
+// Hold says why a node that is under way to that version must not go on, if there is a reason.
+func (f Fleet) Hold(node, version string) Obstacle {
+	if o := f.barred(version); o.Stands() {
+		return o
+	}
+	if o := f.standstill(); o.Stands() || node != f.OwnNode {
+		return o
+	}
+	return Obstacle{Reason: "OwnNode", Message: "the leader now runs on this node"}
+}
+
+func (f Fleet) barred(version string) Obstacle {
+	failure, bad := f.Record.Data.bad(version)
+	switch pinned := f.Spec.Pinned; {
+	case bad:
+		return Obstacle{Reason: "BadVersion", Message: fmt.Sprintf("version %s is barred, since it failed on node %s", version, failure.Node)}
+	case pinned == "" || pinned == version:
+		return Obstacle{}
+	case version == "":
+		return Obstacle{Reason: "VersionPinned", Message: "the policy pins version " + pinned + ", and the agent does not say which it would install"}
+	default:
+		return Obstacle{Reason: "VersionPinned", Message: "the policy pins version " + pinned + ", and the node offers " + version}
+	}
+}
+
+// standstill is what keeps all of the nodes waiting.
+func (f Fleet) standstill() Obstacle {
+	halt := f.Record.Data.Halt
+	// A failure counts from the node's own commit, before the rollout has recorded it.
+	if fresh := f.Record.Data.uncounted(failures(f.Spec.UID, f.Members)); halt == "" && len(fresh) > 0 {
+		halt = fresh[0].String()
+	}
+	switch spec := f.Spec; {
+	case halt != "":
+		return Obstacle{Reason: "Halted", Message: "the rollout is halted, because " + halt}
+	case spec.Pause != nil:
+		return Obstacle{Reason: "Paused", Message: fmt.Sprintf("the policy is paused (by %s): %s", spec.Pause.By, spec.Pause.Reason)}
+	case f.Now.Before(spec.WindowStart):
+		return Obstacle{Reason: "OutsideWindow", Message: "the next window opens at " + clock(spec.WindowStart)}
+	}
+	return Obstacle{}
+}
+
+func clock(at time.Time) string { return at.UTC().Format(time.RFC3339) }

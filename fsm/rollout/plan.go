@@ -1,0 +1,191 @@
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"node-orchestrator.dev/orchestrator/fsm/disruption"
+	"node-orchestrator.dev/orchestrator/fsm/update"
+)
+
+// ReasonNext is the reason of a node that nothing keeps from starting.
+const ReasonNext = "Next"
+
+// Verdict is what a plan says of one node that is not up to date.
+type Verdict struct {
+	Member
+	Obstacle
+	// Permit is set if the node may start now, with a claim that is judged by Pool.
+	Permit *update.Permit
+	Pool   *disruption.Pool
+}
+
+// Plan lists the nodes that are not under way and not up to date, in the order in which they will go.
+type Plan struct {
+	Verdicts []Verdict
+	// HandOver says that only the leader's own node is left, and that it could go.
+	HandOver bool
+	// Wake is when time alone changes the plan, or zero.
+	Wake time.Time
+}
+
+// Plan works out who goes next. objection has the last word on a node that
+// could start, and is not asked about any other, since its answers cost requests.
+func (f Fleet) Plan(objection func(Member, *disruption.Pool) Obstacle) Plan {
+	var queue, others []Verdict
+	underway := false
+	for _, m := range f.Members {
+		switch {
+		case update.Underway(m.State):
+			underway = true
+		case m.wants():
+			queue = append(queue, Verdict{Member: m})
+		case unsettled(m).Stands():
+			others = append(others, Verdict{Member: m, Obstacle: unsettled(m)})
+		}
+	}
+	slices.SortStableFunc(queue, f.order)
+
+	p := &planner{Fleet: f, pool: f.Pool(), standstill: f.standstill(), trials: map[string]*trial{}, objection: objection, othersFirst: underway}
+	if len(queue) > 0 || underway {
+		p.wakeAt(f.Spec.WindowStart)
+	}
+	p.wakeAt(f.Spec.WindowEnd)
+	for i := range queue {
+		p.judge(&queue[i])
+	}
+	p.plan.Verdicts = append(queue, others...)
+	return p.plan
+}
+
+// order puts first whoever has had the fewest setbacks, then whoever has waited longest. Our own node is last.
+func (f Fleet) order(a, b Verdict) int {
+	last := func(v Verdict) int {
+		if v.Name == f.OwnNode {
+			return 1
+		}
+		return 0
+	}
+	queued := func(v Verdict) time.Time { return cmp.Or(v.Data.Queued, f.Now) }
+	return cmp.Or(last(a)-last(b), a.Data.Setbacks-b.Data.Setbacks, queued(a).Compare(queued(b)))
+}
+
+// unsettled says why it is not known that a node is up to date.
+func unsettled(m Member) Obstacle {
+	switch {
+	case m.Undriven.Stands():
+		return m.Undriven
+	case m.Markers.Resting() && m.AgentError != "":
+		return Obstacle{Reason: "CheckFailed", Message: fmt.Sprintf("the agent could not look for updates: %.300s", m.AgentError)}
+	case m.Markers.Resting():
+		return Obstacle{}
+	case m.Data.Setback.Stands():
+		return m.Data.Setback
+	}
+	return Obstacle{Reason: "AwaitingAgent", Message: "the agent has not said yet whether there is an update"}
+}
+
+type planner struct {
+	Fleet
+	plan       Plan
+	pool       *disruption.Pool
+	standstill Obstacle
+	trials     map[string]*trial
+	objection  func(Member, *disruption.Pool) Obstacle
+	// started are the nodes that this plan lets start, in addition to the pool's unavailable ones.
+	started []string
+	// othersFirst says that some node is under way, or will be.
+	othersFirst bool
+}
+
+func (p *planner) wakeAt(at time.Time) {
+	if at.After(p.Now) && (p.plan.Wake.IsZero() || at.Before(p.plan.Wake)) {
+		p.plan.Wake = at
+	}
+}
+
+func (p *planner) judge(v *Verdict) {
+	if v.Obstacle = cmp.Or(p.unfit(v.Member), p.standstill); v.Stands() {
+		return
+	}
+	trial := p.trial(v.Offered)
+	if v.Obstacle = cmp.Or(trial.obstacle(v.Member), p.full(v.Name)); v.Stands() {
+		return
+	}
+	pool := *p.pool
+	if !trial.passed {
+		// Through the ledger, this holds even if two nodes go by different plans.
+		pool.MaxUnavailable = min(pool.MaxUnavailable, len(pool.Unavailable)+trial.vacant)
+	}
+	if v.Obstacle = p.objection(v.Member, &pool); v.Stands() {
+		return
+	}
+	if v.Name == p.OwnNode {
+		v.Obstacle = Obstacle{Reason: "OwnNode", Message: "the leader runs on this node, so it goes last"}
+		if p.plan.HandOver = !p.othersFirst; p.plan.HandOver {
+			v.Message = "the leader runs on this node; waiting for a standby on another node to take over"
+		}
+		return
+	}
+	permit := &update.Permit{Round: p.Record.Data.Round, Canary: !trial.passed}
+	if permit.Canary || p.Spec.Canaries == 0 {
+		permit.Soak = p.Spec.Soak
+	}
+	trial.running = append(trial.running, v.Name)
+	if p.othersFirst = true; !slices.Contains(p.pool.Unavailable, v.Name) {
+		p.started = append(p.started, v.Name)
+	}
+	v.Obstacle = Obstacle{Reason: ReasonNext, Message: "nothing keeps the node from starting"}
+	if p.Record.State == Rolling && v.State == update.Waiting {
+		v.Permit, v.Pool = permit, &pool
+	}
+}
+
+// unfit is what is wrong with the node itself.
+func (p *planner) unfit(m Member) Obstacle {
+	switch barred := p.barred(m.Offered); {
+	case m.Fenced:
+		return Obstacle{Reason: "Remediating", Message: "a remediation exists for the node"}
+	case !m.Ready:
+		return Obstacle{Reason: "NotReady", Message: "the node is not Ready"}
+	case m.BootID == "":
+		return Obstacle{Reason: "NoBootID", Message: "the Node shows no boot ID, so its reboot could not be verified"}
+	case barred.Stands():
+		return barred
+	case m.Data.Retry.Remaining(p.Now) > 0:
+		p.wakeAt(m.Data.Retry.At)
+		return Obstacle{Reason: m.Data.Setback.Reason, Message: m.Data.Setback.Message + "; the node is skipped until " + clock(m.Data.Retry.At)}
+	}
+	return Obstacle{}
+}
+
+// full says whether the budget has room for the node. One that is out of service anyway does not count twice.
+func (p *planner) full(node string) Obstacle {
+	used := len(p.pool.Unavailable) + len(p.started)
+	if _, counted := slices.BinarySearch(p.pool.Unavailable, node); counted {
+		used--
+	}
+	if used < p.pool.MaxUnavailable {
+		return Obstacle{}
+	}
+	message := fmt.Sprintf("maxUnavailable is %d", p.pool.MaxUnavailable)
+	if used > 0 {
+		const few = 4
+		names := slices.Concat(p.pool.Unavailable[:min(few, len(p.pool.Unavailable))], p.started[:min(few, len(p.started))])
+		names = slices.DeleteFunc(names, func(name string) bool { return name == node })
+		message += "; down, cordoned or being updated: " + list(names, used)
+	}
+	return Obstacle{Reason: "MaxUnavailable", Message: message}
+}
+
+// list names the first few of total nodes.
+func list(names []string, total int) string {
+	names = names[:min(3, len(names))]
+	if total > len(names) {
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), total-len(names))
+	}
+	return strings.Join(names, ", ")
+}

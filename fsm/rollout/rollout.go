@@ -1,0 +1,175 @@
+// Package rollout governs the nodes of one NodeUpdatePolicy together. Its
+// machine remembers halts and bad versions, and Plan says who goes next.
+package rollout
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"node-orchestrator.dev/orchestrator/fsm"
+)
+
+// The states.
+const (
+	Idle    fsm.State = "Idle"
+	Rolling fsm.State = "Rolling"
+	Halted  fsm.State = "Halted"
+)
+
+// The events.
+const (
+	OnBegin    fsm.Event = "begin"
+	OnComplete fsm.Event = "complete"
+	OnHalt     fsm.Event = "halt"
+	OnResume   fsm.Event = "resume"
+	OnRetry    fsm.Event = "retry"
+)
+
+// maxBad bounds the record. The oldest bad version is forgotten first.
+const maxBad = 32
+
+// Record is the machine's durable state. It lies on the policy.
+type Record = fsm.Record[Data, Effect]
+
+// Effect is never used: a rollout acts through its nodes' machines.
+type Effect struct{}
+
+// Data is what a rollout remembers, even of nodes that have been deleted.
+type Data struct {
+	// Round tells one update from the next where versions are not known.
+	Round uint64    `json:"round"`
+	Bad   []Failure `json:"bad,omitempty"`
+	// Counted are the failures that nodes still show and that have had their halt, by node.
+	Counted map[string]time.Time `json:"counted,omitempty"`
+	// Halt says why the rollout is halted.
+	Halt string `json:"halt,omitempty"`
+}
+
+// Failure is one node's failed update. Version is empty if no version is to blame, or it is not known.
+type Failure struct {
+	Node    string    `json:"node"`
+	Version string    `json:"version,omitempty"`
+	Message string    `json:"message"`
+	At      time.Time `json:"at"`
+}
+
+func (f Failure) String() string {
+	if f.Version == "" {
+		return fmt.Sprintf("the update of node %s failed: %s", f.Node, f.Message)
+	}
+	return fmt.Sprintf("the update of node %s to version %s failed: %s", f.Node, f.Version, f.Message)
+}
+
+// Facts is what a rollout sees.
+type Facts struct {
+	// PolicyUID and Members are the policy's. Members are sorted by name.
+	PolicyUID string
+	Members   []Member
+	// Resume and Retry hold an operator's note, if there is such a request.
+	Resume, Retry *string
+	// Wake is when the plan or the status is due to change.
+	Wake time.Time
+}
+
+// Machine returns the rollout machine.
+func Machine() fsm.Machine[Data, Facts, Effect] {
+	return fsm.Machine[Data, Facts, Effect]{Name: "rollout", Table: table, Decide: decide}
+}
+
+var table = newTable()
+
+func newTable() *fsm.Table {
+	all := []fsm.State{Idle, Rolling, Halted}
+	t, err := fsm.NewTable(Idle,
+		fsm.Row{Event: OnBegin, From: []fsm.State{Idle, Rolling}, To: Rolling},
+		fsm.Row{Event: OnComplete, From: []fsm.State{Rolling}, To: Idle},
+		fsm.Row{Event: OnHalt, From: all, To: Halted},
+		fsm.Row{Event: OnResume, From: all, To: Idle},
+		fsm.Row{Event: OnRetry, From: all, To: Idle},
+	)
+	if err != nil {
+		panic(err) // The rows are constant, so any test finds this.
+	}
+	return t
+}
+
+func decide(record Record, facts Facts, _ *fsm.Result, _ time.Time) fsm.Step[Data, Effect] {
+	data := record.Data
+	to := func(event fsm.Event, reason string) fsm.Step[Data, Effect] {
+		return fsm.Step[Data, Effect]{Event: event, Reason: reason, Data: data}
+	}
+	shown := failures(facts.PolicyUID, facts.Members)
+	fresh := data.uncounted(shown)
+	// Requests come first: one that was made before a failure must not end its halt.
+	switch {
+	case facts.Retry != nil:
+		data.Halt, data.Bad = "", nil
+		return to(OnRetry, "an operator resumed the rollout and cleared its bad versions"+note(*facts.Retry))
+	case facts.Resume != nil:
+		data.Halt = ""
+		return to(OnResume, "an operator resumed the rollout"+note(*facts.Resume))
+	case len(fresh) > 0:
+		data.count(shown, fresh)
+		return to(OnHalt, fresh[0].String())
+	}
+
+	pending, again := 0, false
+	for _, m := range facts.Members {
+		if m.pending(data) {
+			pending++
+			again = again || m.asksAgain(facts.PolicyUID, data.Round)
+		}
+	}
+	switch {
+	case record.State == Idle && pending > 0, record.State == Rolling && again:
+		data.Round++
+		return to(OnBegin, "nodes have an update to install")
+	case record.State == Rolling && pending == 0:
+		return to(OnComplete, "no node has an update left to install")
+	}
+	return fsm.Step[Data, Effect]{Wake: facts.Wake}
+}
+
+func failures(policyUID string, members []Member) (shown []Failure) {
+	for _, m := range members {
+		if o := m.Data.Outcome; o.Failure != "" && o.PolicyUID == policyUID {
+			shown = append(shown, Failure{Node: m.Name, Version: o.Version, Message: o.Failure, At: o.At})
+		}
+	}
+	return shown
+}
+
+func (d Data) uncounted(shown []Failure) []Failure {
+	return slices.DeleteFunc(slices.Clone(shown), func(f Failure) bool { return d.Counted[f.Node].Equal(f.At) })
+}
+
+func (d *Data) count(shown, fresh []Failure) {
+	if d.Halt == "" {
+		d.Halt = fresh[0].String()
+	}
+	d.Counted, d.Bad = map[string]time.Time{}, slices.Clone(d.Bad)
+	for _, f := range shown {
+		d.Counted[f.Node] = f.At
+	}
+	for _, f := range fresh {
+		if _, known := d.bad(f.Version); !known && f.Version != "" {
+			d.Bad = append(d.Bad, f)
+		}
+	}
+	d.Bad = d.Bad[max(0, len(d.Bad)-maxBad):]
+}
+
+func (d Data) bad(version string) (Failure, bool) {
+	if i := slices.IndexFunc(d.Bad, func(f Failure) bool { return f.Version == version }); i >= 0 {
+		return d.Bad[i], true
+	}
+	return Failure{}, false
+}
+
+func note(words string) string {
+	if words == "" || words == "true" {
+		return ""
+	}
+	return fmt.Sprintf(": %.300s", words)
+}

@@ -1,0 +1,185 @@
+package update
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"node-orchestrator.dev/orchestrator/fsm"
+)
+
+// This file holds an attempt up to the reboot order. So far it can end at no cost.
+
+const (
+	// leaseLife is how long after the Lease was taken the reboot may be ordered.
+	leaseLife = 30 * time.Second
+	// leaseMargin makes the Lease outlast the reboot's deadline, at which we release it.
+	leaseMargin = 2 * leaseLife
+)
+
+func (t *turn) start(permit Permit) step {
+	node, policy := t.facts.Node, t.facts.Policy
+	t.Attempt = Attempt{
+		Policy: policy.Name, PolicyUID: policy.UID, Round: permit.Round, Canary: permit.Canary, Soak: permit.Soak,
+		From: node.Running, To: node.Offered, BootID: node.BootID, Domain: node.Domain, ControlPlane: node.ControlPlane,
+	}
+	t.Claim, t.Wait = true, fsm.After(t.now, policy.Step)
+	reason := fmt.Sprintf("policy %s has the agent prepare %s", policy.Name, named(node.Offered))
+	if permit.Canary {
+		reason += ", as a canary"
+	}
+	return t.to(OnStart, reason)
+}
+
+// stop ends the attempt for a cause that is not the agent's fault, if there is one.
+func (t *turn) stop() (step, bool) {
+	cause := t.facts.Stop.Message
+	switch {
+	case t.facts.Stop.Stands():
+	case t.facts.Policy == nil || t.facts.Policy.UID != t.Attempt.PolicyUID:
+		cause = "policy " + t.Attempt.Policy + " no longer drives this node"
+	case t.facts.BootID != t.Attempt.BootID:
+		cause = "the node has rebooted without our order"
+	case !t.facts.Ready:
+		cause = "the node is not Ready"
+	default:
+		return step{}, false
+	}
+	return t.leave(OnWithdraw, cause), true
+}
+
+// await returns a step, and true, unless the agent has finished action and the attempt may go on.
+func (t *turn) await(action Action) (step, bool) {
+	if s, stopped := t.stop(); stopped {
+		return s, true
+	}
+	switch t.facts.Markers.in(action) {
+	case elsewhere:
+		return t.strayed(), true
+	case failed:
+		return t.setback(OnWithdraw, t.agentFailed(action)), true
+	case ordered, working:
+		if t.expired() {
+			return t.setback(OnWithdraw, t.agentLate(action)), true
+		}
+		return step{Wake: t.Wait.At}, true
+	}
+	if t.facts.Hold.Stands() {
+		return t.leave(OnWithdraw, t.facts.Hold.Message), true
+	}
+	return step{}, false
+}
+
+// strayed follows markers that have left the path.
+func (t *turn) strayed() step {
+	markers := t.facts.Markers
+	if markers.in(Stabilize) == elsewhere {
+		return t.setback(OnWithdraw, Obstacle{"MarkersReset", "the markers show a step that was not ordered, or garbage: " + markers.String()})
+	}
+	// A v0.1 agent does this when it restarts within a step. Once is no cause for a back-off.
+	if t.backOff(Obstacle{"AgentRestarted", "the agent has reset the markers"}); t.Setbacks == 1 {
+		t.Retry = fsm.Deadline{}
+	}
+	return t.leave(OnWithdraw, t.Setback.Message)
+}
+
+func (t *turn) preparing() step {
+	if t.facts.Markers.in(Prepare) == failed && t.Activated == t.Attempt.BootID && t.Activated != "" {
+		if s, stopped := t.stop(); stopped {
+			return s
+		}
+		// A v0.1 agent cannot prepare on a host that it has activated, and would fail at this for ever.
+		t.Activated = ""
+		return t.to(onResume, "an earlier attempt has activated the update already")
+	}
+	if s, waiting := t.await(Prepare); waiting {
+		return s
+	}
+	t.Wait = fsm.After(t.now, t.facts.Policy.Step)
+	return t.to(onPerform, "the agent is to activate "+named(t.Attempt.To))
+}
+
+func (t *turn) performing() step {
+	if s, waiting := t.await(Perform); waiting {
+		return s
+	}
+	if wait := t.facts.Policy.Exclude; wait > 0 && !t.facts.Excluded {
+		t.Excluded, t.Wait = true, fsm.After(t.now, wait)
+		return t.to(onExclude, fmt.Sprintf("load balancers have %s to stop using the node", wait))
+	}
+	return t.beginDrain()
+}
+
+func (t *turn) excluding() step {
+	if s, waiting := t.await(Perform); waiting {
+		return s
+	}
+	if !t.expired() {
+		return step{Wake: t.drainWake()}
+	}
+	return t.beginDrain()
+}
+
+func (t *turn) beginDrain() step {
+	t.Wait = fsm.After(t.now, t.facts.Policy.Drain)
+	return t.drain(OnDrain, 0, "the node is cordoned, and its pods are being evicted")
+}
+
+func (t *turn) drain(event fsm.Event, delay time.Duration, reason string) step {
+	t.Cordon, t.Lease = t.Cordon || !t.facts.Cordoned, true
+	return t.do(event, Effect{Kind: Drain, Lease: t.facts.Policy.Reboot + leaseMargin, Delay: delay}, reason)
+}
+
+func (t *turn) drainWake() time.Time {
+	if end := t.facts.WindowEnd; !end.IsZero() && end.Before(t.Wait.At) {
+		return end
+	}
+	return t.Wait.At
+}
+
+// interruptDrain returns a step, and true, if the drain has lost its purpose.
+func (t *turn) interruptDrain() (step, bool) {
+	if at := t.facts.Markers.in(Reboot); (at == working || at == done) && t.Attempt.Ordered {
+		// A v0.1 agent can acknowledge an order just after we have retracted it.
+		t.Wait = fsm.After(t.now, t.Attempt.Reboot)
+		return t.to(onTooLate, "the agent had taken the reboot order before it was retracted"), true
+	}
+	if t.facts.Markers.in(Perform) != done {
+		return t.strayed(), true
+	}
+	if s, waiting := t.await(Perform); waiting {
+		return s, true
+	}
+	if t.expired() {
+		cause := fmt.Sprintf("the drain did not finish within %s", t.Wait.Span)
+		if t.result.Detail != "" && !t.result.Inherited {
+			cause += ": " + t.result.Detail
+		}
+		return t.setback(OnWithdraw, Obstacle{"DrainBlocked", cause}), true
+	}
+	return step{}, false
+}
+
+func (t *turn) draining() step {
+	// interruptDrain changes the turn only if it returns a step.
+	if s, interrupted := t.interruptDrain(); interrupted {
+		return s
+	}
+	age := t.now.Sub(t.result.At)
+	switch {
+	case !t.facts.Cordoned:
+		return t.drain(OnDrain, t.delay(), "somebody has uncordoned the node, so it is cordoned and drained again")
+	case t.result.Code == LeaseTaken:
+		return t.setback(OnWithdraw, Obstacle{LeaseTaken, t.result.Detail})
+	case t.result.Outcome == fsm.Failed:
+		return t.drain(OnDrain, t.delay(), "the drain goes on")
+	case t.result.Outcome != fsm.OK || t.result.Inherited || age < 0 || age > leaseLife:
+		return t.drain(OnDrain, 0, "the drain goes on")
+	case !t.facts.Drained:
+		return t.drain(OnDrain, t.delay(), "a pod has landed on the node, so it is drained again")
+	}
+	t.Attempt.Ordered, t.Attempt.Reboot = true, t.record.Effect.Lease-leaseMargin
+	t.Wait = fsm.After(t.now, t.Attempt.Reboot)
+	return t.to(OnReboot, fmt.Sprintf("the node is drained; the agent is to reboot it into %s, and it is not fenced for %s",
+		cmp.Or(t.Attempt.To, "the update"), t.Wait.Span))
+}

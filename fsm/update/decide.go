@@ -1,0 +1,239 @@
+package update
+
+import (
+	"fmt"
+	"time"
+
+	"node-orchestrator.dev/orchestrator/fsm"
+)
+
+// A node rests until its agent reports an update, and waits for its rollout's
+// permit. It then holds a claim while the agent prepares and performs, the
+// controller drains, and the agent reboots (attempt.go, reboot.go). Every way
+// out resets the markers and undoes our own cordon in one write. An attempt
+// that ends before the reboot is a setback for that node alone; one that ends
+// badly after it is a failure, which halts the rollout.
+
+const (
+	maxBackoff = 24 * time.Hour
+	// resetPace keeps us from racing with something that goes on writing garbage.
+	resetPace = time.Second
+	// firstDelay and lastDelay bound the wait before an effect is repeated.
+	firstDelay = 250 * time.Millisecond
+	lastDelay  = 8 * time.Second
+)
+
+type step = fsm.Step[Data, Effect]
+
+// turn is one decision. Its methods change Data, a copy, on their way to a step.
+type turn struct {
+	Data
+	record Record
+	facts  Facts
+	result fsm.Result
+	now    time.Time
+}
+
+func decide(record Record, facts Facts, result *fsm.Result, now time.Time) step {
+	t := &turn{Data: record.Data, record: record, facts: facts, now: now}
+	var waitMoved, retryMoved bool
+	t.Wait, waitMoved = t.Wait.Clamp(now)
+	t.Retry, retryMoved = t.Retry.Clamp(now)
+	if effect := record.Effect; effect != nil {
+		if result == nil {
+			if effect.Kind != Drain {
+				return step{}
+			}
+			if _, interrupted := t.interruptDrain(); interrupted || waitMoved || !facts.Cordoned || facts.Abort != nil {
+				return step{Abort: true}
+			}
+			return step{Wake: t.drainWake()}
+		}
+		// If this goes on failing, the Lease is left to expire.
+		if t.result = *result; effect.Kind == ReleaseLease && result.Outcome != fsm.OK && effect.Delay < lastDelay {
+			return t.do(onAmend, Effect{Kind: ReleaseLease, Delay: t.delay()}, record.Reason)
+		}
+	}
+	switch {
+	case waitMoved || retryMoved:
+		return t.to(onAmend, record.Reason)
+	case facts.Abort != nil:
+		return t.abort(*facts.Abort)
+	case facts.Retry != nil:
+		t.Retry, t.Setbacks = fsm.Deadline{}, 0
+		return t.to(OnRetry, "an operator ended the back-off"+note(*facts.Retry))
+	}
+
+	switch record.State {
+	case Preparing:
+		return t.preparing()
+	case Performing:
+		return t.performing()
+	case Excluding:
+		return t.excluding()
+	case Draining:
+		return t.draining()
+	case Rebooting:
+		return t.rebooting()
+	case Verifying:
+		return t.verifying()
+	case Soaking:
+		return t.soaking()
+	}
+	return t.resting()
+}
+
+// resting decides for Idle, Stabilizing and Waiting.
+func (t *turn) resting() step {
+	state, markers := t.record.State, t.facts.Markers
+	if t.facts.Policy == nil {
+		if state == Idle {
+			return step{}
+		}
+		return t.rest("no policy drives this node")
+	}
+	switch markers.in(Stabilize) {
+	case elsewhere:
+		if markers.Blank() && state == Idle {
+			return step{} // Greeting an agent needs no record.
+		}
+		if age := t.now.Sub(t.record.At); t.record.Event == OnReset && age >= 0 && age < resetPace {
+			return step{Wake: t.record.At.Add(resetPace)}
+		}
+		return t.leave(OnReset, "the markers show a step that was not ordered, or garbage: "+markers.String())
+	case failed:
+		if t.Retry.Remaining(t.now) > 0 {
+			return step{Wake: t.Retry.At}
+		}
+		return t.setback(OnReset, t.agentFailed(Stabilize))
+	case ordered, working:
+		switch {
+		case state != Stabilizing:
+			return step{}
+		case !t.expired():
+			return step{Wake: t.Wait.At}
+		case markers.Active == Stabilize:
+			return t.setback(OnReset, t.agentLate(Stabilize))
+		}
+		t.Wait = fsm.Deadline{}
+		return t.to(onRest, "the agent does not answer")
+	}
+
+	switch {
+	case markers.Available != "true" && state == Idle:
+		return step{}
+	case markers.Available != "true":
+		return t.rest("no update is available")
+	case state != Waiting:
+		return t.queue()
+	case t.facts.Permit != nil:
+		return t.start(*t.facts.Permit)
+	}
+	return step{}
+}
+
+func (t *turn) rest(reason string) step {
+	t.Data = Data{Outcome: t.Outcome, Activated: t.Activated}
+	return t.to(onRest, reason)
+}
+
+func (t *turn) queue() step {
+	if t.Queued.IsZero() {
+		t.Queued = t.now
+	}
+	// Otherwise a sentinel that a reboot does not clear would have the node reboot for ever.
+	switch justUpdated := t.Attempt.NewBootID != "" && t.Outcome.Failure == ""; {
+	case justUpdated && t.Attempt.To == t.facts.Offered:
+		t.backOff(Obstacle{"StillRequired", "the node asks for the same update straight after it was installed"})
+	case justUpdated:
+		t.Setbacks = 0
+	}
+	t.Wait, t.Attempt = fsm.Deadline{}, Attempt{}
+	return t.to(onQueue, named(t.facts.Offered)+" is available")
+}
+
+func (t *turn) abort(words string) step {
+	if state := t.record.State; state != Waiting && !Stoppable(state) {
+		return t.to(OnDecline, fmt.Sprintf("an operator asked to abort%s, but in state %s there is nothing that can be stopped", note(words), state))
+	}
+	t.Setback, t.Retry = Obstacle{"Aborted", "an operator aborted the update" + note(words)}, fsm.After(t.now, maxBackoff)
+	return t.leave(OnAbort, t.Setback.Message)
+}
+
+// leave gives up all that we hold. ChangeOf does the same on the Node.
+func (t *turn) leave(event fsm.Event, reason string) step {
+	if t.facts.Legacy && Stoppable(t.record.State) && t.facts.Markers.in(Perform) == done {
+		t.Activated = t.Attempt.BootID
+	}
+	t.Wait = fsm.Deadline{}
+	if event == onSoak {
+		t.Wait = fsm.After(t.now, t.Attempt.Soak)
+	} else if t.facts.Policy != nil {
+		t.Wait = fsm.After(t.now, t.facts.Policy.Step)
+	}
+	lease := t.Lease
+	t.Claim, t.Cordon, t.Excluded, t.Lease = false, false, false, false
+	if lease {
+		return t.do(event, Effect{Kind: ReleaseLease}, reason)
+	}
+	return t.to(event, reason)
+}
+
+// setback is leave, with a back-off before the next attempt.
+func (t *turn) setback(event fsm.Event, cause Obstacle) step {
+	t.backOff(cause)
+	return t.leave(event, cause.Message)
+}
+
+func (t *turn) backOff(cause Obstacle) {
+	t.Setbacks++
+	t.Setback = cause
+	if t.facts.Policy != nil {
+		wait := t.facts.Policy.Backoff
+		for i := 1; i < t.Setbacks && wait < maxBackoff; i++ {
+			wait *= 2
+		}
+		t.Retry = fsm.After(t.now, min(wait, maxBackoff))
+	}
+}
+
+func (t *turn) agentFailed(action Action) Obstacle {
+	return Obstacle{"AgentFailed", fmt.Sprintf("the agent failed to %s%s", action, note(t.facts.AgentError))}
+}
+
+func (t *turn) agentLate(action Action) Obstacle {
+	return Obstacle{"AgentTimedOut", fmt.Sprintf("the agent did not finish %s within %s", action, t.Wait.Span)}
+}
+
+func (t *turn) expired() bool { return t.Wait.Remaining(t.now) == 0 }
+
+// delay is the wait before the record's effect is repeated.
+func (t *turn) delay() time.Duration {
+	if t.record.Effect == nil {
+		return 0
+	}
+	return min(max(2*t.record.Effect.Delay, firstDelay), lastDelay)
+}
+
+func (t *turn) to(event fsm.Event, reason string) step {
+	return step{Event: event, Reason: reason, Data: t.Data}
+}
+
+func (t *turn) do(event fsm.Event, effect Effect, reason string) step {
+	return step{Event: event, Reason: reason, Data: t.Data, Effect: &effect}
+}
+
+func named(version string) string {
+	if version == "" {
+		return "an update"
+	}
+	return "version " + version
+}
+
+// note appends somebody else's words, of which a record has room for only so many.
+func note(words string) string {
+	if words == "" || words == "true" {
+		return ""
+	}
+	return fmt.Sprintf(": %.300s", words)
+}

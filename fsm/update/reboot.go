@@ -1,0 +1,109 @@
+package update
+
+import (
+	"fmt"
+	"time"
+
+	"node-orchestrator.dev/orchestrator/fsm"
+)
+
+// This file holds an attempt from the reboot order on. Pauses, windows and the
+// policy's deletion no longer count, and what goes wrong halts the rollout.
+
+// gateRecheck is how often a gate that gives no answer is asked again.
+const gateRecheck = 5 * time.Second
+
+func (t *turn) rebooting() step {
+	node := t.facts.Node
+	at := node.Markers.in(Reboot)
+	// The agent acknowledges before it reboots, so until then the order can be taken back.
+	untaken := node.Markers.Active == Perform
+	switch {
+	case node.BootID != t.Attempt.BootID && node.BootID != "":
+		return t.to(onVerify, "the node has a new boot ID")
+	case at == failed:
+		return t.setback(OnWithdraw, t.agentFailed(Reboot))
+	case at == elsewhere && untaken:
+		return t.strayed()
+	case t.expired() && untaken:
+		return t.fail("", fmt.Sprintf("the agent did not take the reboot order within %s", t.Wait.Span))
+	case t.expired():
+		return t.fail(t.Attempt.To, fmt.Sprintf("the node did not return with a new boot ID within %s", t.Wait.Span))
+	case at == ordered && !node.Cordoned:
+		if s, stopped := t.stop(); stopped {
+			return s
+		}
+		t.Wait = fsm.After(t.now, t.facts.Policy.Drain)
+		return t.drain(onRetract, firstDelay, "somebody has uncordoned the node, so the reboot order is retracted until it is drained again")
+	}
+	return t.awaitReturn()
+}
+
+func (t *turn) awaitReturn() step {
+	if t.Cordon && !t.facts.Cordoned {
+		t.Cordon = false // If the node is cordoned again, that is not our doing.
+		return t.to(onAmend, t.record.Reason)
+	}
+	return step{Wake: t.Wait.At}
+}
+
+func (t *turn) verifying() step {
+	node, attempt := t.facts.Node, t.Attempt
+	// Only an agent that has spoken since the boot can vouch for the version.
+	at := node.Markers.in(Reboot)
+	spoken := at == done || at == elsewhere && (attempt.To == "" || attempt.To == node.Running)
+	switch {
+	case spoken && node.Running != "" && attempt.To != "" && node.Running != attempt.To:
+		return t.fail(attempt.To, fmt.Sprintf("the node returned on version %s instead of %s", node.Running, attempt.To))
+	case spoken && node.Legacy && node.Running != "" && node.Running == attempt.From:
+		return t.fail("", "the node returned on its old version, "+node.Running)
+	case spoken && node.Ready:
+	case !t.expired():
+		return t.awaitReturn()
+	case !node.Ready:
+		return t.fail(attempt.To, fmt.Sprintf("the node rebooted, but was not Ready within %s", t.Wait.Span))
+	default:
+		return t.fail(attempt.To, fmt.Sprintf("the node rebooted, but its agent did not report within %s", t.Wait.Span))
+	}
+	t.Attempt.NewBootID, t.Activated = node.BootID, ""
+	if attempt.Canary || attempt.Soak > 0 {
+		return t.leave(onSoak, fmt.Sprintf("the node is back in service, and must stay healthy for %s", attempt.Soak))
+	}
+	return t.succeed()
+}
+
+func (t *turn) soaking() step {
+	switch gate := t.facts.Gate; {
+	case t.facts.Policy == nil || t.facts.Policy.UID != t.Attempt.PolicyUID:
+		return t.leave(OnWithdraw, "policy "+t.Attempt.Policy+" no longer drives this node")
+	case !t.facts.Ready:
+		return t.fail(t.Attempt.To, "the node stopped being Ready during its soak")
+	case t.facts.BootID != t.Attempt.NewBootID:
+		return t.fail(t.Attempt.To, "the node rebooted again during its soak")
+	case !t.expired():
+		return step{Wake: t.Wait.At}
+	case gate == nil:
+		return step{Wake: t.now.Add(gateRecheck)}
+	case *gate != "":
+		return t.fail(t.Attempt.To, "the health gate was closed at the end of the node's soak"+note(*gate))
+	}
+	return t.succeed()
+}
+
+func (t *turn) succeed() step {
+	t.Outcome = Outcome{PolicyUID: t.Attempt.PolicyUID, Round: t.Attempt.Round, Version: t.Attempt.To, At: t.now}
+	t.Queued, t.Setback = time.Time{}, Obstacle{}
+	if t.facts.Running == "" {
+		return t.leave(OnSucceed, "the node has rebooted and is Ready")
+	}
+	return t.leave(OnSucceed, "the node is Ready on version "+t.facts.Running)
+}
+
+// fail halts the rollout, and bars version if that is not empty.
+func (t *turn) fail(version, cause string) step {
+	t.Outcome = Outcome{PolicyUID: t.Attempt.PolicyUID, Round: t.Attempt.Round, Version: version, At: t.now, Failure: cause}
+	// The halt takes the place of a back-off. The count still sends the node to the end of the queue.
+	t.Setbacks++
+	t.Setback = Obstacle{"UpdateFailed", cause}
+	return t.leave(OnFail, cause)
+}

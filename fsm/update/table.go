@@ -1,0 +1,102 @@
+package update
+
+import (
+	"slices"
+
+	"node-orchestrator.dev/orchestrator/fsm"
+)
+
+// The states.
+const (
+	Idle        fsm.State = "Idle"
+	Stabilizing fsm.State = "Stabilizing"
+	Waiting     fsm.State = "Waiting"
+	Preparing   fsm.State = "Preparing"
+	Performing  fsm.State = "Performing"
+	Excluding   fsm.State = "Excluding"
+	Draining    fsm.State = "Draining"
+	Rebooting   fsm.State = "Rebooting"
+	Verifying   fsm.State = "Verifying"
+	Soaking     fsm.State = "Soaking"
+)
+
+// The events that others have to know, since they are announced or consume a request.
+const (
+	OnReset    fsm.Event = "reset"
+	OnStart    fsm.Event = "start"
+	OnDrain    fsm.Event = "drain"
+	OnReboot   fsm.Event = "reboot"
+	OnWithdraw fsm.Event = "withdraw"
+	OnSucceed  fsm.Event = "succeed"
+	OnFail     fsm.Event = "fail"
+	OnRetry    fsm.Event = "retry"
+	OnAbort    fsm.Event = "abort"
+	OnDecline  fsm.Event = "decline"
+)
+
+const (
+	onRest    fsm.Event = "rest"
+	onQueue   fsm.Event = "queue"
+	onPerform fsm.Event = "perform"
+	onResume  fsm.Event = "resume"
+	onExclude fsm.Event = "exclude"
+	onRetract fsm.Event = "retract"
+	onTooLate fsm.Event = "too-late"
+	onVerify  fsm.Event = "verify"
+	onSoak    fsm.Event = "soak"
+	onAmend   fsm.Event = "amend"
+)
+
+// Machine returns the update machine.
+func Machine() fsm.Machine[Data, Facts, Effect] {
+	return fsm.Machine[Data, Facts, Effect]{Name: "update", Table: table, Decide: decide}
+}
+
+var (
+	atRest    = []fsm.State{Idle, Stabilizing, Waiting}
+	stoppable = []fsm.State{Preparing, Performing, Excluding, Draining}
+	rebooted  = []fsm.State{Rebooting, Verifying, Soaking}
+
+	table = newTable()
+)
+
+// Underway reports whether a node in that state takes up one of its policy's slots.
+func Underway(state fsm.State) bool { return Stoppable(state) || slices.Contains(rebooted, state) }
+
+// Stoppable reports whether an attempt in that state can still end without a reboot.
+func Stoppable(state fsm.State) bool { return slices.Contains(stoppable, state) }
+
+func newTable() *fsm.Table {
+	from := func(states ...fsm.State) []fsm.State { return states }
+	rows := []fsm.Row{
+		{Event: OnReset, From: atRest, To: Stabilizing},
+		{Event: onRest, From: from(Stabilizing, Waiting), To: Idle},
+		{Event: onQueue, From: from(Idle, Stabilizing), To: Waiting},
+		{Event: OnStart, From: from(Waiting), To: Preparing},
+		{Event: onPerform, From: from(Preparing), To: Performing},
+		{Event: onResume, From: from(Preparing), To: Performing},
+		{Event: onExclude, From: from(Performing), To: Excluding},
+		{Event: OnDrain, From: from(Performing, Excluding, Draining), To: Draining},
+		// This is the only edge that orders a reboot.
+		{Event: OnReboot, From: from(Draining), To: Rebooting},
+		{Event: onRetract, From: from(Rebooting), To: Draining},
+		{Event: onTooLate, From: from(Draining), To: Rebooting},
+		{Event: onVerify, From: from(Rebooting), To: Verifying},
+		{Event: onSoak, From: from(Verifying), To: Soaking},
+		{Event: OnSucceed, From: from(Verifying, Soaking), To: Stabilizing},
+		{Event: OnFail, From: rebooted, To: Stabilizing},
+		{Event: OnWithdraw, From: slices.Concat(stoppable, from(Rebooting, Soaking)), To: Stabilizing},
+		{Event: OnAbort, From: slices.Concat(stoppable, from(Waiting)), To: Stabilizing},
+	}
+	for _, state := range slices.Concat(atRest, stoppable, rebooted) {
+		rows = append(rows, fsm.Row{Event: onAmend, From: from(state), To: state}, fsm.Row{Event: OnRetry, From: from(state), To: state})
+		if state != Waiting && !Stoppable(state) {
+			rows = append(rows, fsm.Row{Event: OnDecline, From: from(state), To: state})
+		}
+	}
+	t, err := fsm.NewTable(Idle, rows...)
+	if err != nil {
+		panic(err) // The rows are constant, so any test finds this.
+	}
+	return t
+}

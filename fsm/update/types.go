@@ -1,0 +1,148 @@
+// Package update is the machine that takes one node through an operating
+// system update. Which node may start, and when, is for package rollout to say.
+package update
+
+import (
+	"time"
+
+	"node-orchestrator.dev/orchestrator/fsm"
+)
+
+// Record is the machine's durable state. It lies on the Node.
+type Record = fsm.Record[Data, Effect]
+
+// Data is what a node's machine remembers.
+type Data struct {
+	// Queued is when the node began to wait. A setback does not cost it its place.
+	Queued  time.Time `json:"queued,omitzero"`
+	Attempt Attempt   `json:"attempt,omitzero"`
+	// Wait is the deadline of the present state.
+	Wait fsm.Deadline `json:"wait,omitzero"`
+
+	// These say what is ours to undo: the ledger's claim, the cordon, the
+	// load-balancer label, and possibly the node's medik8s Lease.
+	Claim    bool `json:"claim,omitempty"`
+	Cordon   bool `json:"cordon,omitempty"`
+	Excluded bool `json:"excluded,omitempty"`
+	Lease    bool `json:"lease,omitempty"`
+
+	// Setbacks counts the attempts that came to nothing, Setback describes the
+	// last one, and Retry is when the next may start.
+	Setbacks int          `json:"setbacks,omitempty"`
+	Setback  Obstacle     `json:"setback,omitzero"`
+	Retry    fsm.Deadline `json:"retry,omitzero"`
+	// Activated is the boot during which a v0.1 agent activated an update that was then not booted.
+	Activated string `json:"activated,omitempty"`
+
+	// Outcome is how the last attempt that rebooted the node ended.
+	Outcome Outcome `json:"outcome,omitzero"`
+}
+
+// Attempt is frozen when a node starts.
+type Attempt struct {
+	Policy    string `json:"policy"`
+	PolicyUID string `json:"policyUID"`
+	Round     uint64 `json:"round"`
+	// From and To are versions, or empty where they are not known.
+	From         string        `json:"from,omitempty"`
+	To           string        `json:"to,omitempty"`
+	BootID       string        `json:"bootID"`
+	Domain       string        `json:"domain,omitempty"`
+	ControlPlane bool          `json:"controlPlane,omitempty"`
+	Canary       bool          `json:"canary,omitempty"`
+	Soak         time.Duration `json:"soak,omitempty"`
+	// Ordered says that a reboot has been ordered, for which Reboot is the time allowed.
+	Ordered bool          `json:"ordered,omitempty"`
+	Reboot  time.Duration `json:"reboot,omitempty"`
+	// NewBootID is that of the boot which was verified.
+	NewBootID string `json:"newBootID,omitempty"`
+}
+
+// Outcome is the end of an attempt, for the node's rollout to read.
+type Outcome struct {
+	PolicyUID string    `json:"policyUID"`
+	Round     uint64    `json:"round"`
+	Version   string    `json:"version,omitempty"`
+	At        time.Time `json:"at"`
+	// Failure is empty after a success. Otherwise the rollout halts.
+	Failure string `json:"failure,omitempty"`
+}
+
+// Obstacle is why something does not happen: a fixed reason, and a message for people.
+type Obstacle struct {
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+}
+
+// Stands reports whether there is an obstacle.
+func (o Obstacle) Stands() bool { return o.Reason != "" }
+
+// Node is what the Node object shows.
+type Node struct {
+	Markers        Markers
+	BootID, Domain string
+	// Running and Offered are versions, or empty where they are not known.
+	Running, Offered string
+	AgentError       string
+
+	Ready, Cordoned, Excluded, ControlPlane bool
+	// Legacy says that the agent knows only the v0.1 markers.
+	Legacy bool
+}
+
+// Policy is the part of a NodeUpdatePolicy that one node's machine needs.
+type Policy struct {
+	Name, UID                             string
+	Step, Exclude, Drain, Reboot, Backoff time.Duration
+}
+
+// Permit lets a waiting node start.
+type Permit struct {
+	Round  uint64
+	Canary bool
+	Soak   time.Duration
+}
+
+// Facts is what a node's machine sees.
+type Facts struct {
+	Node
+	// Policy is nil unless exactly one valid policy selects the node and its agent can be driven.
+	Policy *Policy
+	Permit *Permit
+	// Stop ends an attempt at once. Hold lets the agent finish its step first.
+	// Neither counts once the reboot has been ordered.
+	Stop, Hold Obstacle
+	// WindowEnd is when the open window closes, if it does.
+	WindowEnd time.Time
+	// Drained says that a live read has just found no pod to evict.
+	Drained bool
+	// Gate is the health gate's answer at the end of a soak: nil if there is
+	// none yet, and otherwise what is firing.
+	Gate *string
+	// Retry and Abort hold an operator's note, if there is such a request.
+	Retry, Abort *string
+}
+
+// Effect is what the controller itself has to do. Orders to the agent are not
+// effects: they are written to the Node together with the record.
+type Effect struct {
+	Kind Kind `json:"kind"`
+	// Lease is how long the node's Lease is taken for, after a drain.
+	Lease time.Duration `json:"lease,omitempty"`
+	// Delay comes first.
+	Delay time.Duration `json:"delay,omitempty"`
+}
+
+func (e Effect) String() string { return string(e.Kind) }
+
+// Kind is the sort of an effect. Each may be repeated.
+type Kind string
+
+// The kinds of effect.
+const (
+	Drain        Kind = "drain"
+	ReleaseLease Kind = "release the Lease"
+)
+
+// LeaseTaken is the code of a drain that found the node's Lease in other hands.
+const LeaseTaken = "LeaseTaken"

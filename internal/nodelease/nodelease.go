@@ -1,0 +1,100 @@
+// Package nodelease reads and writes the Leases that the medik8s tools take
+// before they disturb a node. These are not the kubelets' heartbeats.
+package nodelease
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"os"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"node-orchestrator.dev/orchestrator/internal/kube"
+)
+
+// Prefix and a node's name make that of its Lease.
+const Prefix = "node-"
+
+// Name is that of a node's Lease.
+func Name(node string) string { return Prefix + node }
+
+// Namespace is where the medik8s tools keep the Leases.
+func Namespace() string { return cmp.Or(os.Getenv("LEASE_NAMESPACE"), "medik8s-leases") }
+
+// Holder is empty if lease is nil or free.
+func Holder(lease *coordinationv1.Lease) string {
+	if lease == nil || lease.Spec.HolderIdentity == nil {
+		return ""
+	}
+	return *lease.Spec.HolderIdentity
+}
+
+// Expiry is zero if lease is nil or does not say.
+func Expiry(lease *coordinationv1.Lease) time.Time {
+	if lease == nil || lease.Spec.RenewTime == nil || lease.Spec.LeaseDurationSeconds == nil {
+		return time.Time{}
+	}
+	return lease.Spec.RenewTime.Add(time.Duration(*lease.Spec.LeaseDurationSeconds) * time.Second)
+}
+
+// Take changes lease, which is nil if there is none, so that holder has it from now on.
+func Take(lease *coordinationv1.Lease, node, uid, holder string, duration time.Duration, now time.Time) *coordinationv1.Lease {
+	at := metav1.NewMicroTime(now)
+	if lease == nil {
+		lease = &coordinationv1.Lease{
+			ObjectMeta: metav1.ObjectMeta{Name: Name(node), OwnerReferences: []metav1.OwnerReference{
+				{APIVersion: "v1", Kind: "Node", Name: node, UID: types.UID(uid)},
+			}},
+			Spec: coordinationv1.LeaseSpec{AcquireTime: &at, LeaseTransitions: new(int32(0))},
+		}
+	} else if Holder(lease) != holder {
+		transitions := int32(1)
+		if lease.Spec.LeaseTransitions != nil {
+			transitions += *lease.Spec.LeaseTransitions
+		}
+		lease.Spec.AcquireTime, lease.Spec.LeaseTransitions = &at, &transitions
+	}
+	lease.Spec.HolderIdentity, lease.Spec.RenewTime = &holder, &at
+	lease.Spec.LeaseDurationSeconds = new(int32(min(duration.Abs().Seconds(), math.MaxInt32)))
+	return lease
+}
+
+// Client reaches the Leases of one cluster. Its writes are compare-and-swaps.
+type Client struct {
+	Clients   *kube.Clients
+	Namespace string
+}
+
+// Get returns nil, and no error, for a Lease that does not exist.
+func (c Client) Get(ctx context.Context, name string) (*coordinationv1.Lease, error) {
+	return kube.Found(c.Clients.Leases.Leases(c.Namespace).Get(ctx, name, metav1.GetOptions{}))
+}
+
+// Put creates or updates a Lease, and creates the namespace if that is missing.
+func (c Client) Put(ctx context.Context, lease *coordinationv1.Lease) (err error) {
+	client := c.Clients.Leases.Leases(c.Namespace)
+	if lease.ResourceVersion != "" {
+		_, err = client.Update(ctx, lease, metav1.UpdateOptions{})
+	} else if _, err = client.Create(ctx, lease, metav1.CreateOptions{}); apierrors.IsNotFound(err) {
+		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: c.Namespace}}
+		if _, err = c.Clients.Core.Namespaces().Create(ctx, namespace, metav1.CreateOptions{}); err == nil || apierrors.IsAlreadyExists(err) {
+			_, err = client.Create(ctx, lease, metav1.CreateOptions{})
+		}
+	}
+	return err
+}
+
+// Delete removes that version of a Lease. One that is gone already is no error.
+func (c Client) Delete(ctx context.Context, lease *coordinationv1.Lease) error {
+	unchanged := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &lease.ResourceVersion}}
+	if err := c.Clients.Leases.Leases(c.Namespace).Delete(ctx, lease.Name, unchanged); !apierrors.IsNotFound(err) {
+		return err
+	}
+	return nil
+}

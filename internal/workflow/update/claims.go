@@ -1,0 +1,114 @@
+package update
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"node-orchestrator.dev/orchestrator/actions/ledger"
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	"node-orchestrator.dev/orchestrator/fsm/disruption"
+	machine "node-orchestrator.dev/orchestrator/fsm/update"
+	"node-orchestrator.dev/orchestrator/internal/engine"
+)
+
+// This file keeps the ledger in step with the records: claim first, release last.
+
+// ClaimsOf rebuilds the ledger's update claims from the records on the Nodes,
+// and returns the highest epoch among them.
+func ClaimsOf(nodes []*corev1.Node) (claims []disruption.Claim, highestEpoch uint64) {
+	for _, node := range nodes {
+		record := RecordOf(node)
+		if record == nil {
+			continue
+		}
+		if highestEpoch = max(highestEpoch, record.Epoch); record.Data.Claim {
+			claims = append(claims, claimOf(node, *record))
+		}
+	}
+	return claims, highestEpoch
+}
+
+func claimOn(node *corev1.Node, attempt machine.Attempt) disruption.Claim {
+	return disruption.Claim{
+		Node: node.Name, Kind: disruption.Updates, Holder: node.Name, UID: string(node.UID),
+		Domain: attempt.Domain, ControlPlane: attempt.ControlPlane, Pool: attempt.Policy,
+	}
+}
+
+func claimOf(node *corev1.Node, record machine.Record) disruption.Claim {
+	claim := claimOn(node, record.Data.Attempt)
+	claim.Since, claim.Shield = record.At, machine.Shield(record)
+	return claim
+}
+
+func (w *Workflow) request(node *corev1.Node, attempt machine.Attempt, pool *disruption.Pool) disruption.Request {
+	claim := claimOn(node, attempt)
+	claim.Since = w.Clock.Now()
+	note, approved := node.Annotations[own.ApproveQuorumRiskAnnotation]
+	if on, err := strconv.ParseBool(note); err == nil && !on || note == "no" {
+		approved = false
+	}
+	return disruption.Request{Claim: claim, Pool: pool, QuorumApproved: approved}
+}
+
+// claim has the ledger judge each step that takes the node further out of
+// service. The shield is in the ledger before the reboot is ordered, so an
+// update and a remediation cannot both go ahead.
+func (s *nodeSubject) claim(ctx context.Context, previous, next machine.Record) error {
+	if next.Seq == previous.Seq || next.Event != machine.OnStart && next.Event != machine.OnDrain && next.Event != machine.OnReboot {
+		return nil
+	}
+	request := s.request(s.node, next.Data.Attempt, s.pool)
+	request.Claim.Shield = machine.Shield(next)
+	refusal, err := s.Ledger.Acquire(ctx, request)
+	if refusal != nil {
+		return fmt.Errorf("%s: %w", refusal.Message, engine.ErrStale) // The next decision sees the refusal.
+	}
+	return ledgerError(err)
+}
+
+// settle makes the ledger show the record: it releases what is not asked for,
+// such as a claim whose commit never followed, and puts back what was lost.
+func (s *nodeSubject) settle(ctx context.Context, record machine.Record) error {
+	want := claimOf(s.node, record)
+	needed := func(c disruption.Claim) bool { return record.Data.Claim && c.UID == want.UID }
+	held := s.Ledger.HeldBy(disruption.Updates, s.node.Name)
+	wrong := slices.ContainsFunc(held, func(c disruption.Claim) bool { return !needed(c) || !c.Shield.Equal(want.Shield) })
+	if !wrong && (len(held) > 0 || !record.Data.Claim) {
+		return nil
+	}
+	if !s.live {
+		return engine.ErrStale // The cache may lack an earlier leader's last commit.
+	}
+	if err := s.releaseClaims(ctx, s.node.Name, needed); err != nil || !record.Data.Claim {
+		return err
+	}
+	if err := s.Ledger.Restore(ctx, want); !errors.Is(err, ledger.ErrClaimed) {
+		return ledgerError(err)
+	}
+	return nil // Fencing has the node, and the machine gives way to it.
+}
+
+func (w *Workflow) releaseClaims(ctx context.Context, node string, keep func(disruption.Claim) bool) error {
+	for _, claim := range w.Ledger.HeldBy(disruption.Updates, node) {
+		if keep(claim) {
+			continue
+		}
+		if err := w.Ledger.Release(ctx, claim.Node, claim.UID); err != nil {
+			return ledgerError(err)
+		}
+	}
+	return nil
+}
+
+func ledgerError(err error) error {
+	if errors.Is(err, ledger.ErrDeposed) {
+		return fmt.Errorf("%w: %w", err, engine.ErrDeposed)
+	}
+	return err
+}

@@ -1,0 +1,145 @@
+// Package cluster implements the update workflow's ports on a real cluster.
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+
+	api "node-orchestrator.dev/orchestrator/api/update/v1alpha1"
+	"node-orchestrator.dev/orchestrator/informers"
+	"node-orchestrator.dev/orchestrator/internal/engine"
+	"node-orchestrator.dev/orchestrator/internal/kube"
+	"node-orchestrator.dev/orchestrator/internal/policy"
+	"node-orchestrator.dev/orchestrator/internal/workflow/update"
+)
+
+// Resource is the plural of NodeUpdatePolicy.
+const Resource = "nodeupdatepolicies"
+
+// Cluster implements update.Caches and update.API.
+type Cluster struct {
+	Clients     *kube.Clients
+	NodeCache   *informers.Cache[*corev1.Node]
+	PolicyCache *informers.Cache[*update.Policy]
+	Source      *policy.Source
+	// Remediating reports that a remediation exists for a node.
+	Remediating func(node string) bool
+}
+
+// Node implements update.Caches.
+func (c *Cluster) Node(name string) *corev1.Node { return c.NodeCache.Get(name) }
+
+// Nodes implements update.Caches.
+func (c *Cluster) Nodes() []*corev1.Node { return c.NodeCache.List() }
+
+// Policy implements update.Caches.
+func (c *Cluster) Policy(name string) *update.Policy { return c.PolicyCache.Get(name) }
+
+// Policies implements update.Caches.
+func (c *Cluster) Policies() []*update.Policy { return c.PolicyCache.List() }
+
+// Domain implements update.Caches.
+func (c *Cluster) Domain(node *corev1.Node) string { return c.Source.Domain(node) }
+
+// Fenced implements update.Caches.
+func (c *Cluster) Fenced(node string) bool { return c.Remediating(node) }
+
+// GetNode implements update.API.
+func (c *Cluster) GetNode(ctx context.Context, name string) (*corev1.Node, error) {
+	node, err := kube.Found(c.Clients.Core.Nodes().Get(ctx, name, metav1.GetOptions{}))
+	if node != nil {
+		c.NodeCache.Wrote(node)
+	}
+	return node, err
+}
+
+// ClaimedNodes reads, live, the Nodes whose records hold a claim.
+func (c *Cluster) ClaimedNodes(ctx context.Context) ([]*corev1.Node, error) {
+	list, err := c.Clients.Core.Nodes().List(ctx, metav1.ListOptions{LabelSelector: update.ClaimLabel})
+	if err != nil {
+		return nil, err
+	}
+	nodes := make([]*corev1.Node, len(list.Items))
+	for i := range list.Items {
+		nodes[i] = &list.Items[i]
+	}
+	return nodes, nil
+}
+
+// PatchNode implements update.API.
+func (c *Cluster) PatchNode(ctx context.Context, node *corev1.Node, patch update.Patch) (*corev1.Node, error) {
+	body, err := mergePatch(node.ResourceVersion, patch)
+	if err != nil {
+		return nil, err
+	}
+	written, err := c.Clients.Core.Nodes().Patch(ctx, node.Name, types.MergePatchType, body, metav1.PatchOptions{})
+	if err != nil {
+		return nil, staleIfLost(err)
+	}
+	c.NodeCache.Wrote(written)
+	return written, nil
+}
+
+// GetPolicy implements update.API.
+func (c *Cluster) GetPolicy(ctx context.Context, name string) (*update.Policy, error) {
+	return kube.Found(c.send(ctx, c.Clients.Own.Get().Name(name)))
+}
+
+// PatchPolicy implements update.API.
+func (c *Cluster) PatchPolicy(ctx context.Context, p *update.Policy, patch update.Patch) (*update.Policy, error) {
+	body, err := mergePatch(p.ResourceVersion, patch)
+	if err != nil {
+		return nil, err
+	}
+	written, err := c.send(ctx, c.Clients.Own.Patch(types.MergePatchType).Name(p.Name).Body(body))
+	return written, staleIfLost(err)
+}
+
+// PutStatus implements update.API.
+func (c *Cluster) PutStatus(ctx context.Context, p *update.Policy, status api.NodeUpdatePolicyStatus) (*update.Policy, error) {
+	next := *p
+	next.Status = status
+	written, err := c.send(ctx, c.Clients.Own.Put().Name(p.Name).SubResource("status").Body(&next))
+	return written, staleIfLost(err)
+}
+
+func (c *Cluster) send(ctx context.Context, request *rest.Request) (*update.Policy, error) {
+	p := &update.Policy{}
+	if err := request.Resource(Resource).Do(ctx).Into(p); err != nil {
+		return nil, err
+	}
+	c.PolicyCache.Wrote(p)
+	return p, nil
+}
+
+// mergePatch changes only what is ours. The version makes it a compare-and-swap.
+func mergePatch(version string, patch update.Patch) ([]byte, error) {
+	var body struct {
+		Metadata struct {
+			ResourceVersion string             `json:"resourceVersion"`
+			Annotations     map[string]*string `json:"annotations,omitempty"`
+			Labels          map[string]*string `json:"labels,omitempty"`
+			Finalizers      *[]string          `json:"finalizers,omitempty"`
+		} `json:"metadata"`
+		Spec struct {
+			Unschedulable *bool `json:"unschedulable"`
+		} `json:"spec,omitzero"`
+	}
+	m := &body.Metadata
+	m.ResourceVersion, m.Annotations, m.Labels, m.Finalizers = version, patch.Annotations, patch.Labels, patch.Finalizers
+	body.Spec.Unschedulable = patch.Unschedulable
+	return json.Marshal(body)
+}
+
+func staleIfLost(err error) error {
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		return engine.ErrStale
+	}
+	return err
+}

@@ -1,0 +1,47 @@
+package cluster
+
+import (
+	"context"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+
+	"node-orchestrator.dev/orchestrator/internal/nodelease"
+)
+
+// holder is our name on a node's Lease.
+const holder = "node-orchestrator-update"
+
+// Leases implements update.Leases.
+type Leases struct{ nodelease.Client }
+
+func other(lease *coordinationv1.Lease, now time.Time) string {
+	if name := nodelease.Holder(lease); name != holder && !now.After(nodelease.Expiry(lease)) {
+		return name
+	}
+	return ""
+}
+
+// OtherHolder implements update.Leases.
+func (l Leases) OtherHolder(ctx context.Context, node string) (string, error) {
+	lease, err := l.Get(ctx, nodelease.Name(node))
+	return other(lease, time.Now()), err
+}
+
+// Hold implements update.Leases.
+func (l Leases) Hold(ctx context.Context, node, uid string, duration time.Duration) (string, error) {
+	lease, err := l.Get(ctx, nodelease.Name(node))
+	if name := other(lease, time.Now()); name != "" || err != nil {
+		return name, err
+	}
+	return "", l.Put(ctx, nodelease.Take(lease, node, uid, holder, duration, time.Now()))
+}
+
+// Release implements update.Leases.
+func (l Leases) Release(ctx context.Context, node string) error {
+	lease, err := l.Get(ctx, nodelease.Name(node))
+	if nodelease.Holder(lease) != holder {
+		return err
+	}
+	return l.Delete(ctx, lease)
+}

@@ -1,0 +1,105 @@
+package update
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	"node-orchestrator.dev/orchestrator/fsm/disruption"
+	"node-orchestrator.dev/orchestrator/fsm/rollout"
+	machine "node-orchestrator.dev/orchestrator/fsm/update"
+	"node-orchestrator.dev/orchestrator/internal/engine"
+)
+
+func (s *nodeSubject) Facts(ctx context.Context, record machine.Record) (machine.Facts, error) {
+	facts := machine.Facts{
+		Node: Read(s.node), Retry: request(s.node.Annotations, own.RetryAnnotation), Abort: request(s.node.Annotations, own.AbortAnnotation),
+	}
+	facts.Domain = s.Caches.Domain(s.node)
+	found := selecting(s.reader.policies(s.Caches.Policies()), s.node)
+	if len(found) != 1 || incompatible(s.node).Stands() {
+		return facts, nil
+	}
+	// An agent that only observes is greeted, so that it reports, but gets no order.
+	if s.policy = found[0]; observing(s.node) {
+		return facts, nil
+	}
+	spec := s.policy.spec
+	facts.Policy = &machine.Policy{
+		Name: s.policy.Name, UID: string(s.policy.UID),
+		Step: spec.StepTimeout, Exclude: spec.Exclude, Drain: spec.DrainTimeout, Reboot: spec.RebootTimeout, Backoff: spec.Backoff,
+	}
+	switch state := record.State; {
+	case state == machine.Waiting:
+		facts.Permit = s.permit(ctx)
+	case state == machine.Soaking && record.Data.Wait.Remaining(s.Clock.Now()) == 0:
+		if v := s.query(ctx, s.policy, record.Data.Wait.At); v.err == nil {
+			facts.Gate = &v.firing
+		}
+	case machine.Stoppable(state):
+		return facts, s.obstacles(ctx, record, &facts)
+	}
+	return facts, nil
+}
+
+// permit works the plan out afresh, since the one that woke us may be outdated.
+func (s *nodeSubject) permit(ctx context.Context) *machine.Permit {
+	if _, next := s.notes.next.get(s.node.Name); !next {
+		return nil
+	}
+	verdicts := s.plan(ctx, s.policy, s.fleet(s.policy)).Verdicts
+	if i := slices.IndexFunc(verdicts, func(v rollout.Verdict) bool { return v.Name == s.node.Name }); i >= 0 && verdicts[i].Permit != nil {
+		// The plan is for the version that the cache shows.
+		if verdicts[i].Offered == Read(s.node).Offered {
+			s.pool = verdicts[i].Pool
+			return verdicts[i].Permit
+		}
+	}
+	s.notes.next.drop(s.node.Name)
+	s.WakeRollout(s.policy.Name)
+	return nil
+}
+
+// obstacles finds out whether an attempt that can still be stopped should be.
+func (s *nodeSubject) obstacles(ctx context.Context, record machine.Record, facts *machine.Facts) error {
+	name, attempt := s.node.Name, record.Data.Attempt
+	if s.Caches.Fenced(name) {
+		facts.Stop = machine.Obstacle{Reason: "Remediating", Message: "a remediation has taken the node over"}
+		return nil
+	}
+	// No hold counts while the agent is at work.
+	if m := facts.Markers; m.Wanted != m.Active || m.Progress != machine.Ready {
+		return nil
+	}
+	_, evicting := s.notes.blockers.get(name)
+	lastCall := record.State == machine.Draining && !evicting
+	if lastCall {
+		// Caches wake; live reads authorise. The order's compare-and-swap proves that the cordon has held since before these.
+		policy, err := s.API.GetPolicy(ctx, s.policy.Name)
+		if err != nil {
+			return err
+		}
+		if policy == nil || policy.UID != s.policy.UID || policy.Generation != s.policy.Generation || policy.DeletionTimestamp != nil {
+			return engine.ErrStale
+		}
+		s.policy = s.reader.policy(policy)
+		left, err := s.Drainer.Remaining(ctx, name, s.policy.spec.Drain)
+		facts.Drained = err == nil && len(left) == 0 // After an error the drain is repeated, and reports it.
+	}
+
+	fleet := s.fleet(s.policy)
+	s.pool, facts.WindowEnd = fleet.Pool(), fleet.Spec.WindowEnd
+	facts.Hold = cmp.Or(fleet.Hold(name, attempt.To), s.refusal(attempt, s.pool))
+	// Alerts that our own drain raises must not stop it, so the gate has its last say before the cordon.
+	cordoning := record.State == machine.Performing || record.State == machine.Excluding && record.Data.Wait.Remaining(fleet.Now) == 0
+	if cordoning && !facts.Hold.Stands() {
+		facts.Hold = cmp.Or(s.query(ctx, s.policy, time.Time{}).obstacle(), s.blockingPods(ctx, s.policy, name).obstacle(name))
+	}
+	return nil
+}
+
+func (s *nodeSubject) refusal(attempt machine.Attempt, pool *disruption.Pool) machine.Obstacle {
+	return refused(s.Ledger.Check(s.request(s.node, attempt, pool)))
+}

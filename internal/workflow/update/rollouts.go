@@ -1,0 +1,188 @@
+package update
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	api "node-orchestrator.dev/orchestrator/api/update/v1alpha1"
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	"node-orchestrator.dev/orchestrator/fsm"
+	"node-orchestrator.dev/orchestrator/fsm/rollout"
+	machine "node-orchestrator.dev/orchestrator/fsm/update"
+	"node-orchestrator.dev/orchestrator/internal/engine"
+)
+
+const (
+	// statusPace spaces the writes of a status, which every step of every node would change.
+	statusPace = 500 * time.Millisecond
+	// listedNodes keeps the status far below the size that etcd accepts.
+	listedNodes = 1000
+)
+
+// Rollouts is the engine's ports for the rollout machine. Its keys are the policies' names.
+type Rollouts struct{ *Workflow }
+
+// policySubject is one version of one policy.
+type policySubject struct {
+	*Workflow
+	policy *Policy
+
+	// Facts leaves these for Publish.
+	read    *readPolicy
+	nodes   rollout.Fleet
+	planned rollout.Plan
+	quiet   bool
+}
+
+// Observe implements engine.Ports.
+func (r Rollouts) Observe(ctx context.Context, name string, live bool) (engine.Subject[rollout.Data, rollout.Facts, rollout.Effect], error) {
+	policy := r.Caches.Policy(name)
+	if live || policy == nil {
+		var err error
+		if policy, err = r.API.GetPolicy(ctx, name); policy == nil {
+			return nil, err
+		}
+	}
+	return &policySubject{Workflow: r.Workflow, policy: policy}, nil
+}
+
+// Perform implements engine.Ports. The machine has no effects.
+func (Rollouts) Perform(context.Context, string, rollout.Record) fsm.Result {
+	return fsm.Result{Outcome: fsm.NotRun}
+}
+
+// Forget implements engine.Ports.
+func (r Rollouts) Forget(_ context.Context, name string, _ *rollout.Record) error {
+	r.reader.forgetPolicy(name)
+	r.notes.queries.drop(name)
+	r.notes.pods.drop(name)
+	r.notes.published.drop(name)
+	return nil
+}
+
+func (s *policySubject) Object() engine.Object { return RolloutObjectOf(s.policy) }
+
+func (s *policySubject) Facts(ctx context.Context, record rollout.Record) (rollout.Facts, error) {
+	s.read = s.reader.policy(s.policy)
+	s.nodes = s.fleet(s.read)
+	s.nodes.Record = record
+	s.planned = s.plan(ctx, s.read, s.nodes)
+	facts := rollout.Facts{
+		PolicyUID: string(s.policy.UID), Members: s.nodes.Members, Wake: s.planned.Wake,
+		Resume: request(s.policy.Annotations, own.ResumeAnnotation), Retry: request(s.policy.Annotations, own.RetryAnnotation),
+	}
+	last, _ := s.notes.published.get(s.policy.Name)
+	if due := last.Add(statusPace); s.nodes.Now.Before(due) && !s.nodes.Now.Before(last) {
+		if s.quiet = true; facts.Wake.IsZero() || due.Before(facts.Wake) {
+			facts.Wake = due
+		}
+	}
+	return facts, nil
+}
+
+// Commit writes the finalizer with the checkpoint that lets nodes start.
+func (s *policySubject) Commit(ctx context.Context, previous, next rollout.Record, checkpoint string) error {
+	patch := Patch{Annotations: map[string]*string{own.CheckpointAnnotation: &checkpoint}}
+	if next.State == rollout.Rolling && s.policy.DeletionTimestamp == nil && !slices.Contains(s.policy.Finalizers, api.Finalizer) {
+		patch.Finalizers = new(append(slices.Clone(s.policy.Finalizers), api.Finalizer))
+	}
+	if next.Seq == previous.Seq {
+		return s.advance(s.API.PatchPolicy(ctx, s.policy, patch))
+	}
+	switch next.Event {
+	case rollout.OnResume:
+		patch.Annotations[own.ResumeAnnotation] = nil
+	case rollout.OnRetry:
+		patch.Annotations[own.RetryAnnotation] = nil
+	}
+	if err := s.advance(s.API.PatchPolicy(ctx, s.policy, patch)); err != nil {
+		return err
+	}
+	s.announce(next)
+	return nil
+}
+
+func (s *policySubject) Publish(ctx context.Context, record rollout.Record) error {
+	if record.Seq != s.nodes.Record.Seq {
+		return nil // The plan is of the record before. The pass that follows each commit makes a new one.
+	}
+	s.signal()
+	underway := slices.ContainsFunc(s.nodes.Members, func(m rollout.Member) bool { return machine.Underway(m.State) })
+	if record.State != rollout.Rolling && !underway && slices.Contains(s.policy.Finalizers, api.Finalizer) {
+		others := slices.DeleteFunc(slices.Clone(s.policy.Finalizers), func(f string) bool { return f == api.Finalizer })
+		if err := s.advance(s.API.PatchPolicy(ctx, s.policy, Patch{Finalizers: &others})); err != nil || s.policy.DeletionTimestamp != nil {
+			return err
+		}
+	}
+	if s.quiet {
+		return nil
+	}
+	status := statusOf(s.read, s.nodes, s.planned, func(node string) string {
+		blockers, _ := s.notes.blockers.get(node)
+		return blockers
+	})
+	status.Nodes = status.Nodes[:min(len(status.Nodes), listedNodes)]
+	return s.show(ctx, status)
+}
+
+// signal wakes the nodes that may start, and those that must stop.
+func (s *policySubject) signal() {
+	for _, v := range s.planned.Verdicts {
+		if v.Permit != nil {
+			s.notes.next.set(v.Name, true)
+			s.WakeNode(v.Name)
+		} else {
+			s.notes.next.drop(v.Name)
+		}
+	}
+	for _, m := range s.nodes.Members {
+		if m.State == machine.Draining || m.State == machine.Excluding {
+			s.WakeNode(m.Name)
+		}
+	}
+	if s.planned.HandOver {
+		s.Leader.HandOver()
+	}
+}
+
+func (s *policySubject) show(ctx context.Context, status api.NodeUpdatePolicyStatus) error {
+	shown := s.policy.Status
+	if equality.Semantic.DeepEqual(shown, status) {
+		return nil
+	}
+	if err := s.advance(s.API.PutStatus(ctx, s.policy, status)); err != nil {
+		return err
+	}
+	s.notes.published.set(s.policy.Name, s.Clock.Now())
+	for _, c := range status.Conditions {
+		trouble := c.Type == api.ConditionValid && c.Status == metav1.ConditionFalse || c.Type == api.ConditionConflict && c.Status == metav1.ConditionTrue
+		if trouble && !meta.IsStatusConditionPresentAndEqual(shown.Conditions, c.Type, c.Status) {
+			s.Events.Event(s.policy, corev1.EventTypeWarning, c.Reason, c.Message)
+		}
+	}
+	return nil
+}
+
+func (s *policySubject) Unreadable(ctx context.Context, cause error) error {
+	status := *s.policy.Status.DeepCopy()
+	status.Phase = phaseInvalid
+	meta.SetStatusCondition(&status.Conditions, metav1.Condition{
+		Type: api.ConditionValid, Status: metav1.ConditionFalse, Reason: reasonUnreadable, LastTransitionTime: stamp(s.Clock.Now()),
+		Message: fmt.Sprintf("%v. No node is started, since a halt could be forgotten. Removing the annotation %s starts afresh", cause, own.CheckpointAnnotation),
+	})
+	return s.show(ctx, status)
+}
+
+func (s *policySubject) advance(written *Policy, err error) error {
+	if err == nil {
+		s.policy = written
+	}
+	return err
+}
