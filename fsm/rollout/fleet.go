@@ -16,8 +16,10 @@ type Obstacle = update.Obstacle
 type Member struct {
 	Name string
 	update.Node
-	// State and Data are those of the node's machine.
+	// These four are from the node's record.
 	State fsm.State
+	Doing string
+	Since time.Time
 	Data  update.Data
 	// Undriven is why the node is left alone, if it is.
 	Undriven Obstacle

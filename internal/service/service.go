@@ -67,6 +67,8 @@ type service struct {
 	policy   *policy.Source
 	// remediations is there even if that workflow is off: its records are part of the ledger's truth.
 	remediations *remediations
+	// updates is nil if that workflow is off.
+	updates *updates
 
 	healthChecks *informers.Cache[*health.NodeHealthCheck]
 	checker      *devicecheck.Checker
@@ -104,6 +106,7 @@ type workflow interface {
 var builders = map[string]func(*service) workflow{
 	"health":      newHealthChecks,
 	"remediation": func(s *service) workflow { return s.remediations.watch() },
+	"update":      newUpdates,
 }
 
 const addonWorkflow = "addon"
@@ -175,12 +178,7 @@ func (s *service) assemble() error {
 	if err := wire(); err != nil {
 		return err
 	}
-	tables := map[string]*fsm.Table{}
-	for _, w := range s.workflows {
-		name, table := w.table()
-		tables[name] = table
-	}
-	s.metrics.WatchStore(s.store, tables)
+	s.metrics.WatchStore(s.store, s.tables())
 	s.metrics.Gauge("leader", "1 on the replica that leads, 0 on a standby.", func() float64 {
 		if s.elector.IsLeader() {
 			return 1
@@ -188,6 +186,20 @@ func (s *service) assemble() error {
 		return 0
 	})
 	return nil
+}
+
+// tables returns those of the machines that this process runs, by name.
+func (s *service) tables() map[string]*fsm.Table {
+	tables := map[string]*fsm.Table{}
+	for _, w := range s.workflows {
+		name, table := w.table()
+		tables[name] = table
+	}
+	if s.updates != nil {
+		machine := s.updates.rollouts.Journal.Machine
+		tables[machine.Name] = machine.Table
+	}
+	return tables
 }
 
 func (s *service) assembleNodeWorkflows() error {

@@ -10,6 +10,7 @@ import (
 	"node-orchestrator.dev/orchestrator/actions/ledger"
 	"node-orchestrator.dev/orchestrator/fsm/disruption"
 	"node-orchestrator.dev/orchestrator/internal/workflow/remediation"
+	"node-orchestrator.dev/orchestrator/internal/workflow/update"
 )
 
 const openLedgerTimeout = 30 * time.Second
@@ -51,5 +52,10 @@ func (s *service) rebuildClaims(ctx context.Context) ([]disruption.Claim, uint64
 		crs, err = remediation.Recall(s.remediations.loop.Journal, crs)
 	}
 	claims, epoch := remediation.ClaimsOf(crs)
-	return claims, epoch, err
+	if err != nil || s.updates == nil {
+		return claims, epoch, err
+	}
+	nodes, err := s.updates.cluster.ClaimedNodes(ctx)
+	more, later := update.ClaimsOf(nodes)
+	return append(claims, more...), max(epoch, later), err
 }

@@ -181,7 +181,9 @@ func (u *updates) lead(ctx context.Context, t term) error {
 		WakeNode: u.loop.Wake, WakeRollout: u.rollouts.Wake, OwnNode: u.NodeName,
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return u.rollouts.Lead(ctx, t.ledger.Epoch(), update.Rollouts{Workflow: w}, u.policyNames) })
+	group.Go(func() error {
+		return u.rollouts.Lead(ctx, t.ledger.Epoch(), update.Rollouts{Workflow: w}, u.policyNames)
+	})
 	group.Go(func() error {
 		return u.loop.Lead(ctx, t.ledger.Epoch(), update.Nodes{Workflow: w}, func() []string {
 			names := u.involved()

@@ -95,7 +95,9 @@ func (w *Workflow) leased(ctx context.Context, node string) machine.Obstacle {
 	return o
 }
 
-func leaseTaken(holder string) string { return fmt.Sprintf("the node's Lease is held by %.100s", holder) }
+func leaseTaken(holder string) string {
+	return fmt.Sprintf("the node's Lease is held by %.100s", holder)
+}
 
 // plan is the fleet's plan. It wakes in time to ask again whatever cannot be watched.
 func (w *Workflow) plan(ctx context.Context, p *readPolicy, fleet rollout.Fleet) rollout.Plan {

@@ -76,7 +76,7 @@ func (r *reader) member(node *corev1.Node) rollout.Member {
 	case damage != nil:
 		m.Undriven = machine.Obstacle{Reason: reasonUnreadable, Message: damage.Error()}
 	case record != nil:
-		m.State, m.Data, m.Reason, m.Since = record.State, record.Data, record.Reason, record.Since
+		m.State, m.Data, m.Doing, m.Since = record.State, record.Data, record.Reason, record.Since
 	}
 	if !m.Undriven.Stands() && observing(node) {
 		message := "the agent only observes, and has no update to report"

@@ -54,7 +54,7 @@ func statusOf(p *readPolicy, fleet rollout.Fleet, plan rollout.Plan, blockers fu
 		if !machine.Underway(m.State) {
 			continue
 		}
-		doing := machine.Obstacle{Reason: string(m.State), Message: m.Reason}
+		doing := machine.Obstacle{Reason: string(m.State), Message: m.Doing}
 		if text := blockers(m.Name); text != "" && m.State == machine.Draining {
 			doing.Message = fmt.Sprintf("%.600s; the drain is given up at %s", text, m.Data.Wait.At.UTC().Format(time.RFC3339))
 		}
