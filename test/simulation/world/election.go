@@ -24,6 +24,9 @@ type lease struct {
 type Term struct {
 	// Ledger is the real ledger, opened for this term.
 	Ledger *TermLedger
+	// Holds takes its place in the add-on process.
+	Holds *TermHolds
+	Epoch uint64
 
 	process     *Process
 	ctx         context.Context
@@ -44,9 +47,18 @@ func (p *Process) Leading() error {
 }
 
 // Leader is the process that may act, if there is one.
-func (w *World) Leader() *Process {
+func (w *World) Leader() *Process { return w.leader(false) }
+
+func (p *Process) lease() *lease {
+	if p.Replica.Addons {
+		return &p.World.addonLease
+	}
+	return &p.World.lease
+}
+
+func (w *World) leader(addons bool) *Process {
 	for _, r := range w.Replicas {
-		if r.Process != nil && r.Process.Leading() == nil {
+		if r.Addons == addons && r.Process != nil && r.Process.Leading() == nil {
 			return r.Process
 		}
 	}
@@ -57,7 +69,7 @@ func (w *World) Leader() *Process {
 func (p *Process) HandOver() bool {
 	for _, r := range p.World.Replicas {
 		other := r.Process
-		if p.term != nil && other != nil && r.Node != p.Replica.Node && !other.frozen && other.reachable() && p.World.now >= other.noOffersUntil {
+		if p.term != nil && other != nil && !r.Addons && r.Node != p.Replica.Node && !other.frozen && other.reachable() && p.World.now >= other.noOffersUntil {
 			p.term.handingOver = true
 			p.term.end("it hands over")
 			return true
@@ -68,23 +80,23 @@ func (p *Process) HandOver() bool {
 
 // campaign renews the Lease or tries to take it, again and again.
 func (p *Process) campaign() {
-	w, identity := p.World, p.Replica.Disk.Identity()
+	w, held, identity := p.World, p.lease(), p.Replica.Disk.Identity()
 	p.After(leaseRenewal, p.campaign)
 	switch t := p.term; {
 	case t == nil:
-		free := w.lease.holder == "" || w.lease.holder == identity || w.now-w.lease.renewed >= leaseDuration
+		free := held.holder == "" || held.holder == identity || w.now-held.renewed >= leaseDuration
 		if free && p.reachable() && w.now >= p.yieldUntil && !p.leaving {
-			w.lease = lease{identity, w.now}
+			*held = lease{identity, w.now}
 			p.term = &Term{process: p, renewed: w.now}
 			p.term.ctx, p.term.cancel = context.WithCancel(context.Background())
 			p.Go(p.term.serve)
 		}
 	case t.lost:
-	case w.now-t.renewed >= leaseTrust || p.reachable() && w.lease.holder != identity:
+	case w.now-t.renewed >= leaseTrust || p.reachable() && held.holder != identity:
 		t.lost = true
 		t.end("its Lease has lapsed")
 	case p.reachable():
-		w.lease.renewed, t.renewed = w.now, w.now
+		held.renewed, t.renewed = w.now, w.now
 	}
 }
 
@@ -97,11 +109,14 @@ func (t *Term) end(why string) {
 
 // serve is what internal/service does in a term.
 func (t *Term) serve() {
-	p, w := t.process, t.process.World
+	p, w, held := t.process, t.process.World, t.process.lease()
 	if err := t.openLedger(); err != nil {
 		t.end(err.Error())
 	} else {
-		w.Say(p.Replica.Name, "leads, in epoch %d", t.Ledger.Epoch())
+		w.Say(p.Replica.Name, "leads, in epoch %d", t.Epoch)
+		if w.Tended && !p.Replica.Addons {
+			p.Go(t.tendLedger)
+		}
 		running := len(p.loops)
 		for _, l := range p.loops {
 			p.Go(func() { l.lead(t); running-- })
@@ -110,8 +125,8 @@ func (t *Term) serve() {
 	}
 	p.term = nil
 	if !t.lost || t.handingOver || p.leaving {
-		if p.reachable() && w.lease.holder == p.Replica.Disk.Identity() {
-			w.lease.holder = ""
+		if p.reachable() && held.holder == p.Replica.Disk.Identity() {
+			held.holder = ""
 		}
 		p.yieldUntil = w.now + yieldPeriod
 	}

@@ -22,6 +22,10 @@ type Ledger struct {
 	Claims []disruption.Claim
 	// Dropped, if set, sees each claim that a write removes.
 	Dropped func(disruption.Claim)
+	// AddonHolds are those last written.
+	AddonHolds []disruption.Hold
+	// Losses counts the times that the ConfigMap was deleted.
+	Losses int
 
 	doc     []byte
 	version string
@@ -32,6 +36,14 @@ func (l *Ledger) Holds(node, uid string) bool {
 	return slices.ContainsFunc(l.Claims, func(c disruption.Claim) bool { return c.Node == node && c.UID == uid })
 }
 
+// ClaimOn returns the node's claim, or a zero one.
+func (l *Ledger) ClaimOn(node string) disruption.Claim {
+	if i := slices.IndexFunc(l.Claims, func(c disruption.Claim) bool { return c.Node == node }); i >= 0 {
+		return l.Claims[i]
+	}
+	return disruption.Claim{}
+}
+
 // Exists is false from the ConfigMap's loss until the next write.
 func (l *Ledger) Exists() bool { return l.version != "" }
 
@@ -39,6 +51,7 @@ func (l *Ledger) Exists() bool { return l.version != "" }
 func (w *World) LoseLedger() {
 	w.Say("world", "the ledger is deleted")
 	w.Ledger.doc, w.Ledger.version = nil, ""
+	w.Ledger.Losses++
 }
 
 type backend struct{ *Process }
@@ -54,11 +67,20 @@ func (b backend) Save(ctx context.Context, doc []byte, version string) (string, 
 		if version != l.version {
 			return ledger.ErrConflict
 		}
-		var written struct{ Claims []disruption.Claim }
+		var written struct {
+			Claims []disruption.Claim
+			Addons struct{ Holds []disruption.Hold }
+		}
 		must(json.Unmarshal(doc, &written))
-		before := l.Claims
+		before, previous := l.Claims, l.doc
 		if l.doc, l.version = doc, next; version == "" && b.Leading() != nil {
 			// Nothing can stop a deposed leader's creation from landing after a loss. It is part of that loss.
+			return nil
+		}
+		if b.noteHolds(written.Addons.Holds); b.Replica.Addons {
+			if version != "" && !sameClaims(previous, doc) {
+				b.World.Violate("holds-spare-claims", "the add-on process has changed the main leader's part of the ledger")
+			}
 			return nil
 		}
 		l.Claims = written.Claims
@@ -83,11 +105,15 @@ func (b backend) Save(ctx context.Context, doc []byte, version string) (string, 
 // second would block on a real channel, and the scheduler with it.
 type TermLedger struct {
 	*ledger.Ledger
+	turnstile
+}
+
+type turnstile struct {
 	process *Process
 	busy    bool
 }
 
-func (l *TermLedger) enter() (leave func()) {
+func (l *turnstile) enter() (leave func()) {
 	l.process.Await(func() bool { return !l.busy })
 	l.busy = true
 	return func() { l.busy = false }
@@ -120,6 +146,10 @@ func (t *Term) openLedger() error {
 		}
 		return all, highest
 	}
+	if p.Replica.Addons {
+		_, highest := claims(false)
+		return t.openHolds(highest)
+	}
 	options := ledger.Options{
 		Backend: backend{p}, Owner: p.Replica.Disk.Identity(), Rules: p.Rules, Leading: p.Leading, OnChange: p.reconsider, Log: p.Log,
 		Rebuild: func(ctx context.Context) (all []disruption.Claim, highest uint64, err error) {
@@ -129,8 +159,20 @@ func (t *Term) openLedger() error {
 	}
 	_, options.MinEpoch = claims(false)
 	opened, err := ledger.Open(t.ctx, options)
-	t.Ledger = &TermLedger{Ledger: opened, process: p}
+	if err == nil {
+		t.Ledger, t.Epoch = &TermLedger{opened, turnstile{process: p}}, opened.Epoch()
+	}
 	return err
+}
+
+func (t *Term) tendLedger() {
+	for p := t.process; t.ctx.Err() == nil; {
+		leave := t.Ledger.enter()
+		p.World.running.begin()
+		pause, _ := t.Ledger.Tend(t.ctx, p.Now()) // The next call tries again.
+		leave()
+		p.park(pause, nil)
+	}
 }
 
 // PolicyName names the DisruptionPolicy that counts.
@@ -164,6 +206,9 @@ func (p *Process) Rules() (disruption.Policy, disruption.Fleet) {
 		rules.MaxDisrupted, rules.MaxDisruptedPerDomain = policy.Limit(cached.Spec.MaxDisrupted), policy.Limit(cached.Spec.MaxDisruptedPerDomain)
 		if pause := cached.Spec.Fencing.Pause; pause != nil {
 			rules.Fencing.Pause = &disruption.Pause{By: pause.By}
+		}
+		if pause := cached.Spec.Updates.Pause; pause != nil {
+			rules.Updates.Pause = &disruption.Pause{By: pause.By}
 		}
 	}
 	fleet := disruption.Fleet{Nodes: len(p.Nodes.objects), DomainSize: map[string]int{}, ControlPlane: map[string]bool{}}

@@ -164,7 +164,7 @@ func (l *Loop[D, O, E]) lead(t *Term) {
 	l.Journal()
 	l.term, l.items = t, map[string]*item{}
 	l.core = engine.NewCore(engine.Config[D, O, E]{
-		Journal: l.journal, Ports: durable[D, O, E]{l.binding.Ports(t), l}, Epoch: t.Ledger.Epoch(), Log: p.Log, Now: p.Now, Enqueue: l.Wake,
+		Journal: l.journal, Ports: durable[D, O, E]{l.binding.Ports(t), l}, Epoch: t.Epoch, Log: p.Log, Now: p.Now, Enqueue: l.Wake,
 		Go: func(effect func()) {
 			effects++
 			p.Go(func() { effect(); effects-- })

@@ -51,6 +51,9 @@ func (w *World) Finish() {
 	if claims := w.Ledger.Claims; w.Ledger.Exists() && len(claims) > 0 {
 		w.Violate("claims-drain", "the ledger still holds %s for %s", claims[0].Node, claims[0].Holder)
 	}
+	if holds := w.Ledger.AddonHolds; w.Ledger.Exists() && len(holds) > 0 {
+		w.Violate("claims-drain", "the ledger still has the hold of %s", holds[0].Holder)
+	}
 }
 
 // settle runs until nothing has been busy for a whole afterglow.
@@ -67,10 +70,10 @@ func (w *World) settle() {
 }
 
 func (w *World) busy() string {
-	if w.Leader() == nil || w.now < w.downUntil {
-		return "no replica leads"
-	}
 	for _, r := range w.Replicas {
+		if w.leader(r.Addons) == nil || w.now < w.downUntil {
+			return "no replica leads"
+		}
 		if p := r.Process; p != nil && (p.frozen || !p.reachable() || w.now < p.lagUntil) {
 			return r.Name + " is out of touch"
 		}

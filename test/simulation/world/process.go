@@ -21,6 +21,8 @@ type Replica struct {
 	Skew time.Duration
 	// Process is nil while it is down.
 	Process *Process
+	// Addons marks a replica of the add-on Deployment, which has a Lease and an epoch of its own.
+	Addons bool
 }
 
 // Process is one run of the orchestrator. It is also the workflows' Clock and Leader.
@@ -53,6 +55,13 @@ func (w *World) AddReplica(name, node string) *Replica {
 	return r
 }
 
+// AddAddonReplica starts a replica of the add-on Deployment.
+func (w *World) AddAddonReplica(name string) *Replica {
+	r := w.AddReplica(name, "infra-"+name)
+	r.Addons = true
+	return r
+}
+
 func (w *World) start(r *Replica) {
 	if w.now < w.downUntil {
 		w.After(w.downUntil-w.now, func() { w.start(r) })
@@ -71,7 +80,9 @@ func (w *World) start(r *Replica) {
 	p.Nodes, p.Policies = w.Nodes.Watch(p), w.Policies.Watch(p)
 	p.Policies.OnChange(func(string, *own.DisruptionPolicy) { p.reconsider() })
 	for _, workflow := range w.workflows {
-		workflow.Attach(p)
+		if r.Addons == (workflow == w.addons) {
+			workflow.Attach(p)
+		}
 	}
 	p.After(0, p.campaign)
 }

@@ -57,11 +57,15 @@ type World struct {
 	Violation *Violation
 	// Outages counts the times that the API server went away for everyone, and ClockJumps those that a clock was moved.
 	Outages, ClockJumps int
+	// Tended has each leader do the ledger's timed work, which matters only with shields or holds.
+	Tended bool
 
 	options   Options
 	lab       *Lab
 	workflows []Workflow
-	story     strings.Builder
+	// addons is the one of them that runs in the add-on process.
+	addons Workflow
+	story  strings.Builder
 	// diligent standbys journal every version that they see. The others journal only the
 	// last before they lead, as after a relist, which makes a schedule a third cheaper.
 	diligent bool
@@ -74,15 +78,15 @@ type World struct {
 	// processes holds the dead as well, whose tasks stay parked until the end.
 	processes []*Process
 
-	lease      lease
-	downUntil  time.Duration
-	writes     int
-	faults     []Fault
-	faultsLeft int
-	nextFault  int
-	cues       []*cue
-	calm       bool
-	secrets    []string
+	lease, addonLease lease
+	downUntil         time.Duration
+	writes            int
+	faults            []Fault
+	faultsLeft        int
+	nextFault         int
+	cues              []*cue
+	calm              bool
+	secrets           []string
 }
 
 // Options selects a schedule.
@@ -108,6 +112,12 @@ func (l *Lab) New(o Options) *World {
 
 // Plug adds a workflow.
 func (w *World) Plug(workflow Workflow) { w.workflows = append(w.workflows, workflow) }
+
+// PlugAddons adds the workflow that runs in the replicas of AddAddonReplica, and in no others.
+func (w *World) PlugAddons(workflow Workflow) {
+	w.Plug(workflow)
+	w.addons = workflow
+}
 
 // Now is the time since the start. Unlike a replica's clock, it never jumps.
 func (w *World) Now() time.Duration { return w.now }

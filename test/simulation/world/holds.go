@@ -1,0 +1,65 @@
+package world
+
+import (
+	"context"
+	"encoding/json"
+	"reflect"
+	"slices"
+	"time"
+
+	"node-orchestrator.dev/orchestrator/actions/ledger"
+	"node-orchestrator.dev/orchestrator/fsm/disruption"
+)
+
+// TermHolds is to the add-on process what TermLedger is to the main one.
+type TermHolds struct {
+	*ledger.Holds
+	turnstile
+}
+
+// Acquire is that of the ledger's holds.
+func (h *TermHolds) Acquire(ctx context.Context, hold disruption.Hold, now time.Time) (*disruption.Refusal, error) {
+	defer h.enter()()
+	return h.Holds.Acquire(ctx, hold, now)
+}
+
+// Release is that of the ledger's holds.
+func (h *TermHolds) Release(ctx context.Context, holder string) error {
+	defer h.enter()()
+	return h.Holds.Release(ctx, holder)
+}
+
+func (t *Term) openHolds(minEpoch uint64) error {
+	p := t.process
+	opened, err := ledger.OpenHolds(t.ctx, ledger.HoldOptions{
+		Backend: backend{p}, Owner: p.Replica.Disk.Identity(), MinEpoch: minEpoch, Leading: p.Leading, Log: p.Log,
+	})
+	if err == nil {
+		t.Holds, t.Epoch = &TermHolds{opened, turnstile{process: p}}, opened.Epoch()
+	}
+	return err
+}
+
+func (b backend) noteHolds(after []disruption.Hold) {
+	w := b.World
+	tell := func(verb string, these, notThose []disruption.Hold) {
+		for _, h := range these {
+			if !slices.ContainsFunc(notThose, func(other disruption.Hold) bool { return other.UID == h.UID }) {
+				w.Say(b.Replica.Name, "%s the hold of %s", verb, h.Holder)
+			}
+		}
+	}
+	tell("writes", after, w.Ledger.AddonHolds)
+	tell("drops", w.Ledger.AddonHolds, after)
+	w.Ledger.AddonHolds = after
+}
+
+// sameClaims compares two documents apart from the add-ons' part.
+func sameClaims(a, b []byte) bool {
+	var fields [2]map[string]json.RawMessage
+	for i, doc := range [][]byte{a, b} {
+		must(json.Unmarshal(doc, &fields[i]))
+		delete(fields[i], "addons")
+	}
+	return reflect.DeepEqual(fields[0], fields[1])
+}
