@@ -95,6 +95,7 @@ func (c *Cluster) startAPIServer(ctx context.Context, opts Options) error {
 		"--service-cluster-ip-range=127.96.0.0/16",
 		"--service-account-issuer=https://localhost",
 		"--service-account-key-file=accounts.key", "--service-account-signing-key-file=accounts.key",
+		"--kubelet-preferred-address-types=InternalIP", // a node's name is never looked up
 		"--token-auth-file=tokens.csv", "--authorization-mode=RBAC",
 		"--disable-admission-plugins=" + disabled, "--allow-privileged",
 	}, opts.APIServerArgs...)...)

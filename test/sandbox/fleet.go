@@ -18,6 +18,9 @@ type fleet struct {
 
 	mu       sync.Mutex
 	machines map[string]*Machine
+	fates    map[string]func(*corev1.Pod) Fate // by namespace
+	files    map[string]map[string][]byte      // by namespace and path
+	execPort int                               // 0 until files are served
 }
 
 func (c *Cluster) startFleet() (*fleet, error) {
@@ -26,6 +29,8 @@ func (c *Cluster) startFleet() (*fleet, error) {
 	}
 	f := &fleet{
 		machines: map[string]*Machine{},
+		fates:    map[string]func(*corev1.Pod) Fate{},
+		files:    map[string]map[string][]byte{},
 		nodes:    cache.NewSharedIndexInformer(watch("nodes"), &corev1.Node{}, 0, nil),
 		pods: cache.NewSharedIndexInformer(watch("pods"), &corev1.Pod{}, 0, cache.Indexers{
 			byNode: func(obj any) ([]string, error) { return []string{obj.(*corev1.Pod).Spec.NodeName}, nil },

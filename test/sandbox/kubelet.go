@@ -63,6 +63,7 @@ func (m *Machine) runKubelet(ctx context.Context) {
 			return m.renewLease(ctx, time.Now())
 		})
 		m.whileAlive(func() error { return m.syncNode(ctx) })
+		m.whileAlive(func() error { return m.advertise(ctx) })
 		for _, pod := range m.fleet.podsOn(m.Name) {
 			m.whileAlive(func() error { return m.syncPod(ctx, pod) })
 		}
@@ -119,20 +120,8 @@ func (m *Machine) syncPod(ctx context.Context, pod *corev1.Pod) error {
 			GracePeriodSeconds: new(int64(0)), Preconditions: &metav1.Preconditions{UID: &pod.UID},
 		})
 	}
-	if PodReady(pod) || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+	if pod = fulfil(pod, m.fleet.fateOf(pod)); pod == nil {
 		return nil
-	}
-	pod, now := pod.DeepCopy(), metav1.Now()
-	pod.Status.Phase, pod.Status.StartTime = corev1.PodRunning, &now
-	pod.Status.Conditions, pod.Status.ContainerStatuses = nil, nil
-	for _, t := range []corev1.PodConditionType{corev1.PodScheduled, corev1.PodInitialized, corev1.ContainersReady, corev1.PodReady} {
-		pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: t, Status: corev1.ConditionTrue, LastTransitionTime: now})
-	}
-	for _, c := range pod.Spec.Containers {
-		pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{
-			Name: c.Name, Image: c.Image, Ready: true, Started: new(true),
-			State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: now}},
-		})
 	}
 	_, err := pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
 	return err
@@ -142,12 +131,5 @@ func (m *Machine) syncPod(ctx context.Context, pod *corev1.Pod) error {
 func NodeReady(node *corev1.Node) bool {
 	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
-}
-
-// PodReady reports whether the pod's Ready condition is True.
-func PodReady(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 	})
 }
