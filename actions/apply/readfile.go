@@ -10,7 +10,6 @@ import (
 	"strings"
 	"sync"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/remotecommand"
 	"k8s.io/client-go/util/exec"
 )
@@ -31,7 +30,19 @@ func (c *Client) ReadFile(ctx context.Context, pod Ref, container, path string) 
 	case !c.Owns(live):
 		return nil, collision(live)
 	}
-	pod = RefOf(live)
+	// The exec client takes a broken connection for the end of the output, so one copy proves nothing.
+	first, err := c.cat(ctx, RefOf(live), container, path)
+	if err != nil {
+		return nil, err
+	}
+	second, err := c.cat(ctx, RefOf(live), container, path)
+	if err == nil && !bytes.Equal(first, second) {
+		return nil, fmt.Errorf("%s: two copies of %q differ", RefOf(live), path)
+	}
+	return second, err
+}
+
+func (c *Client) cat(ctx context.Context, pod Ref, container, path string) ([]byte, error) {
 	address := c.cluster.discovery.Post().AbsPath("/api/v1/namespaces", pod.Namespace, "pods", pod.Name, "exec").URL()
 	address.RawQuery = url.Values{
 		"container": {container}, "command": {"cat", "--", path}, "stdout": {"true"}, "stderr": {"true"},
@@ -53,8 +64,9 @@ func (c *Client) ReadFile(ctx context.Context, pod Ref, container, path string) 
 	case errors.As(err, &exit) && exit.ExitStatus() < 128:
 		complaint, _ := stderr.result()
 		return nil, permanentf("%s: reading %q: exit code %d: %q", pod, path, exit.ExitStatus(), strings.TrimSpace(string(complaint)))
-	case apierrors.IsForbidden(err):
-		return nil, classify(pod, err)
+	// The exec client keeps only the text of a refusal.
+	case err != nil && strings.Contains(err.Error(), " is forbidden: "):
+		return nil, permanentf("%s: %w", pod, err)
 	case err != nil:
 		return nil, fmt.Errorf("%s: reading %q: %w", pod, path, err)
 	}

@@ -11,8 +11,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/keyutil"
 
@@ -108,6 +110,24 @@ func (c *Cluster) startAPIServer(ctx context.Context, opts Options) error {
 		}
 		// The system namespaces, of which this is the last, may come after readiness.
 		_, err := c.Core.Namespaces().Get(ctx, metav1.NamespaceDefault, metav1.GetOptions{})
+		return err
+	})
+}
+
+// AwaitControllers waits until the controller manager is at work, and has lifted the
+// taint that new nodes start with. Until then a DaemonSet is ready with no pods.
+func (c *Cluster) AwaitControllers(ctx context.Context) error {
+	return Wait(ctx, func(ctx context.Context) error {
+		nodes, err := c.Core.Nodes().List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return err
+		}
+		for _, node := range nodes.Items {
+			if slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeNotReady }) {
+				return fmt.Errorf("%s is tainted as not ready", node.Name)
+			}
+		}
+		_, err = c.Core.ServiceAccounts(metav1.NamespaceDefault).Get(ctx, "default", metav1.GetOptions{})
 		return err
 	})
 }

@@ -1,0 +1,76 @@
+package apply_test
+
+import (
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// drifts checks what Drift says, and that it writes nothing.
+func (l *lab) drifts(obj *unstructured.Unstructured, want string) {
+	l.Helper()
+	before := l.writes.Load()
+	got, err := l.Drift(l.ctx, obj)
+	l.ok(err)
+	if !strings.Contains(got, want) || want == "" && got != "" || l.writes.Load() != before {
+		l.Errorf("the drift is %q after %d writes, want %q after none", got, l.writes.Load()-before, want)
+	}
+}
+
+func TestDrift(t *testing.T) {
+	l := newLab(t)
+	web := object(workload, "#spec", "replicas: 0")
+	l.drifts(web, "missing")
+	run := web.DeepCopy()
+	run.SetAnnotations(map[string]string{"kudo.dev/plan": "deploy"})
+	l.apply(run)
+	l.drifts(web, "")
+	pod := func(patch string) string { return "spec: {template: {spec: {" + patch + "}}}" }
+	container := func(patch string) string { return pod("containers: [{name: web, " + patch + "}]") }
+	for _, c := range [][2]string{
+		{`metadata: {labels: {team: a}, annotations: {note: b}}`, ""},
+		{`spec: {revisionHistoryLimit: 2}`, ""},
+		{container(`env: [{name: EXTRA, value: x}]`), ""},
+		{container(`resources: {limits: {cpu: 1}}`), ""},
+		{pod(`containers: [{name: proxy, image: proxy}]`), ""},
+		{`spec: {replicas: 1}`, "spec.replicas was changed"},
+		{`metadata: {labels: {app: null}}`, "metadata.labels.app"},
+		{container(`image: "web:0"`), "containers[0].image"},
+		{container(`args: [serve, debug]`), "args"},
+		{container(`args: null`), "args"},
+		{container(`env: [{name: MODE, $patch: delete}]`), "env[0]"},
+		{container(`env: [{name: EMPTY, value: full}]`), "env[1].value"},
+		{container(`ports: [{$patch: replace}, {containerPort: 53, protocol: UDP}]`), "ports[0]"},
+		{container(`resources: {requests: {cpu: 2m}}`), "requests.cpu"},
+		{container(`resources: null`), "resources"},
+		{pod(`nodeSelector: {disk: ssd}`), "nodeSelector"},
+		{pod(`hostNetwork: true`), "hostNetwork"},
+		{pod(`volumes: null`), "volumes"},
+	} {
+		t.Log(c[0])
+		l.patch("user", web, c[0])
+		l.drifts(web, c[1])
+		l.apply(web)
+		l.drifts(web, "")
+	}
+	l.drifts(object(workload, "#spec", "replicas: 0", "web:1", "web:2"), "other content")
+	l.ok(l.admin(web).Delete(l.ctx, "web", metav1.DeleteOptions{}))
+	l.drifts(web, "missing")
+}
+
+func TestDriftOfASecret(t *testing.T) {
+	l := newLab(t)
+	const text = `{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: hunter2, empty: ""}, data: {user: cm9vdA==}}`
+	if live := l.apply(object(text)); len(live.GetAnnotations()) != 1 {
+		t.Errorf("a Secret has more than its owner's mark: %v", live.GetAnnotations())
+	}
+	l.drifts(object(text), "")
+	l.drifts(object(text, "hunter2", "hunter3"), "other content")
+	l.patch("user", object(text), `stringData: {password: guess}`)
+	l.drifts(object(text), "data.password was changed")
+	if live := l.apply(object(text, `, empty: ""`, "")); field(live, "data") != "map[password:aHVudGVyMg== user:cm9vdA==]" {
+		t.Errorf("data is %s", field(live, "data"))
+	}
+}
