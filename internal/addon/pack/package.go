@@ -20,6 +20,8 @@ const (
 	MaxEntries = 10_000
 	// MaxUnpacked bounds a tarball once decompressed, ignored files included.
 	MaxUnpacked = 32 << 20
+	// MaxTasks bounds the tasks that one plan runs.
+	MaxTasks = 512
 	// MaxDepth bounds the generations of children below an add-on.
 	MaxDepth = 4
 	// MaxChildren bounds the descendants of an add-on.
@@ -61,6 +63,8 @@ type Package struct {
 	// Components is set for plain manifests only, in install order, with all profiles.
 	Components []Component
 	Files      Files
+
+	parameters map[string]int
 }
 
 // Plain reports whether the package is plain manifests, whose parameters are ${...} substitutions.

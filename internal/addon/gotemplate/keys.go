@@ -1,0 +1,132 @@
+package gotemplate
+
+import (
+	"crypto"
+	"crypto/ecdsa"
+	"crypto/ed25519"
+	"crypto/elliptic"
+	"crypto/rsa"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/base64"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io"
+	"math/big"
+	"net"
+)
+
+// The standard library's key generators ignore the stream that they are given, so keys are built from drawn bytes.
+
+// certificate is a pair in PEM, with the field names that Sprig's has.
+type certificate struct{ Cert, Key string }
+
+func asPEM(kind string, der []byte) string {
+	return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
+}
+
+func (d *dice) privateKey(kind string) (string, error) {
+	switch kind {
+	case "", "rsa":
+		key, err := d.rsaKey()
+		if err != nil {
+			return "", err
+		}
+		return asPEM("RSA PRIVATE KEY", x509.MarshalPKCS1PrivateKey(key)), nil
+	case "ecdsa":
+		der, err := x509.MarshalECPrivateKey(d.ecdsaKey())
+		return asPEM("EC PRIVATE KEY", der), err
+	case "ed25519":
+		der, err := x509.MarshalPKCS8PrivateKey(ed25519.NewKeyFromSeed(d.bytes(ed25519.SeedSize)))
+		return asPEM("PRIVATE KEY", der), err
+	}
+	return "", fmt.Errorf("the type %q is not rsa, ecdsa or ed25519", kind)
+}
+
+func (d *dice) ecdsaKey() *ecdsa.PrivateKey {
+	for {
+		// Bytes past the curve's order are refused, once in 2^32 draws.
+		if key, err := ecdsa.ParseRawPrivateKey(elliptic.P256(), d.bytes(32)); err == nil {
+			return key
+		}
+	}
+}
+
+func (d *dice) rsaKey() (*rsa.PrivateKey, error) {
+	const bits, exponent = 2048, 65537
+	one, e := big.NewInt(1), big.NewInt(exponent)
+	prime := func() *big.Int {
+		for {
+			drawn := d.bytes(bits / 16)
+			drawn[0] |= 0xc0 // The product then has all its bits.
+			drawn[len(drawn)-1] |= 1
+			if p := new(big.Int).SetBytes(drawn); new(big.Int).Mod(p, e).Cmp(one) != 0 && p.ProbablyPrime(8) {
+				return p
+			}
+		}
+	}
+	p, q := prime(), prime()
+	totient := new(big.Int).Mul(new(big.Int).Sub(p, one), new(big.Int).Sub(q, one))
+	key := &rsa.PrivateKey{
+		PublicKey: rsa.PublicKey{N: new(big.Int).Mul(p, q), E: exponent},
+		D:         new(big.Int).ModInverse(e, totient), Primes: []*big.Int{p, q},
+	}
+	key.Precompute()
+	return key, key.Validate()
+}
+
+// steady signs without randomness, which for ECDSA means RFC 6979.
+type steady struct{ crypto.Signer }
+
+func (s steady) Sign(_ io.Reader, digest []byte, options crypto.SignerOpts) ([]byte, error) {
+	return s.Signer.Sign(nil, digest, options)
+}
+
+// issue makes a certificate, which signs itself if ca is nil.
+func (d *dice) issue(name string, ips, hosts []any, days int, ca *certificate, isCA bool) (certificate, error) {
+	key, now := d.ecdsaKey(), clock{d.run}.now()
+	subject := &x509.Certificate{
+		SerialNumber: new(big.Int).SetBytes(d.bytes(16)), Subject: pkix.Name{CommonName: name},
+		NotBefore: now, NotAfter: now.AddDate(0, 0, days),
+		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
+		BasicConstraintsValid: true, IsCA: isCA,
+	}
+	if isCA {
+		subject.KeyUsage |= x509.KeyUsageCertSign
+	}
+	for i, ip := range ips {
+		if subject.IPAddresses = append(subject.IPAddresses, net.ParseIP(fmt.Sprint(ip))); subject.IPAddresses[i] == nil {
+			return certificate{}, fmt.Errorf("%v is not an IP address", ip)
+		}
+	}
+	for _, host := range hosts {
+		subject.DNSNames = append(subject.DNSNames, fmt.Sprint(host))
+	}
+	issuer, signer := subject, crypto.Signer(key)
+	if ca != nil {
+		pair, err := tls.X509KeyPair([]byte(ca.Cert), []byte(ca.Key))
+		if err != nil {
+			return certificate{}, err
+		}
+		issuer = pair.Leaf
+		signer, _ = pair.PrivateKey.(crypto.Signer) // All keys that tls reads can sign.
+	}
+	der, err := x509.CreateCertificate(d.source(), subject, issuer, key.Public(), steady{signer})
+	if err != nil {
+		return certificate{}, err
+	}
+	private, err := x509.MarshalECPrivateKey(key)
+	return certificate{asPEM("CERTIFICATE", der), asPEM("EC PRIVATE KEY", private)}, err
+}
+
+func buildCustomCert(encodedCert, encodedKey string) (certificate, error) {
+	cert, certErr := base64.StdEncoding.DecodeString(encodedCert)
+	key, keyErr := base64.StdEncoding.DecodeString(encodedKey)
+	if err := errors.Join(certErr, keyErr); err != nil {
+		return certificate{}, err
+	}
+	_, err := tls.X509KeyPair(cert, key)
+	return certificate{string(cert), string(key)}, err
+}

@@ -1,0 +1,132 @@
+package manifest
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Documents splits text at lines that start with ---. It yields each part with the number of its first line.
+func Documents(text string) iter.Seq2[int, string] {
+	return func(yield func(int, string) bool) {
+		start, first, offset, number := 0, 1, 0, 0
+		for line := range strings.Lines(text) {
+			number++
+			if strings.HasPrefix(line, "---") {
+				if offset > start && !yield(first, text[start:offset]) {
+					return
+				}
+				// What follows the dashes belongs to the next document: a template's {{- may have put a key there.
+				start, first = offset+len(line)-len(strings.TrimLeft(line, "-")), number
+			}
+			offset += len(line)
+		}
+		yield(first, text[start:])
+	}
+}
+
+// Parse returns the objects of a document that starts at line first: none if it is
+// blank, and the items of a List. Their names are not checked. Its error is an *Error.
+func Parse(first int, document string) ([]*unstructured.Unstructured, error) {
+	if Start(document) < 0 {
+		return nil, nil
+	}
+	value, err := Value(document)
+	if fault := (*Error)(nil); errors.As(err, &fault) {
+		return nil, &Error{fault.Line + first - 1, fault.Cause}
+	}
+	if value == nil {
+		return nil, nil
+	}
+	items := []any{value}
+	if fields, _ := value.(map[string]any); fields["kind"] == "List" {
+		items, _ = fields["items"].([]any)
+	}
+	objects := make([]*unstructured.Unstructured, len(items))
+	for i, item := range items {
+		if objects[i], err = check(item); err != nil {
+			return nil, &Error{first + Start(document), err.Error()}
+		}
+	}
+	return objects, nil
+}
+
+// Start counts the blank and comment lines that lead a document. It is -1 if there is nothing else.
+func Start(document string) int {
+	skipped := 0
+	for line := range strings.Lines(document) {
+		if line = strings.TrimSpace(line); line != "" && line[0] != '#' && !strings.HasPrefix(line, "%YAML") {
+			return skipped
+		}
+		skipped++
+	}
+	return -1
+}
+
+func check(value any) (*unstructured.Unstructured, error) {
+	fields, isMap := value.(map[string]any)
+	if !isMap {
+		return nil, errors.New("the document is not a Kubernetes object")
+	}
+	object := &unstructured.Unstructured{Object: fields}
+	if object.GetKind() == "" {
+		return nil, errors.New("the object has no kind")
+	}
+	if version, err := schema.ParseGroupVersion(object.GetAPIVersion()); err != nil || version.Version == "" {
+		return nil, fmt.Errorf("the %s has no valid apiVersion", object.GetKind())
+	}
+	metadata, isMap := fields["metadata"].(map[string]any)
+	if !isMap && fields["metadata"] != nil {
+		return nil, fmt.Errorf("the metadata of the %s is not a map", object.GetKind())
+	}
+	for _, field := range []string{"name", "namespace"} {
+		if _, isText := metadata[field].(string); !isText && metadata[field] != nil {
+			return nil, fmt.Errorf("metadata.%s of the %s is not text; put it in quotes", field, object.GetKind())
+		}
+	}
+	// Unstructured's accessors would drop a whole map over one value that is not text.
+	for _, field := range []string{"labels", "annotations"} {
+		entries, isMap := metadata[field].(map[string]any)
+		if !isMap && metadata[field] != nil {
+			return nil, fmt.Errorf("%s: metadata.%s is not a map", Describe(object), field)
+		}
+		for key, entry := range entries {
+			if entry == nil {
+				entries[key] = ""
+			} else if _, isText := entry.(string); !isText {
+				return nil, fmt.Errorf("%s: the value of %s in metadata.%s is not text; put it in quotes", Describe(object), key, field)
+			}
+		}
+	}
+	return object, nil
+}
+
+// Describe names an object for people.
+func Describe(object *unstructured.Unstructured) string {
+	return strings.TrimSpace(object.GetKind() + " " + object.GetName())
+}
+
+// Key identifies an object, whatever its API version.
+type Key struct {
+	Kind            schema.GroupKind
+	Namespace, Name string
+}
+
+// KeyOf returns the object's Key.
+func KeyOf(object *unstructured.Unstructured) Key {
+	return Key{object.GroupVersionKind().GroupKind(), object.GetNamespace(), object.GetName()}
+}
+
+// Is reports whether the object is of that API group and kind.
+func Is(object *unstructured.Unstructured, group, kind string) bool {
+	return object.GetKind() == kind && object.GroupVersionKind().Group == group
+}
+
+// IsCRD reports whether the object is a CustomResourceDefinition.
+func IsCRD(object *unstructured.Unstructured) bool {
+	return Is(object, "apiextensions.k8s.io", "CustomResourceDefinition")
+}

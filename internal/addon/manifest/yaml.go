@@ -1,0 +1,160 @@
+// Package manifest parses Kubernetes objects from YAML that nobody has vouched
+// for: within limits, and with errors that give a line and never a value.
+package manifest
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	yamlv3 "go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/util/json"
+	"sigs.k8s.io/yaml"
+)
+
+const (
+	// MaxDocument bounds one YAML document, with its aliases expanded. etcd takes no larger object.
+	MaxDocument = 3 << 19
+	// MaxNesting bounds the depth of a value.
+	MaxNesting = 128
+)
+
+// Error is a fault at a line of the text that was parsed.
+type Error struct {
+	Line  int
+	Cause string
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Cause) }
+
+// Value parses one document as kubectl does. Whole numbers come out as int64. Its error is an *Error.
+func Value(text string) (any, error) {
+	if err := CheckSize(text); err != nil {
+		return nil, err
+	}
+	encoded, err := yaml.YAMLToJSON([]byte(text))
+	if err != nil {
+		return nil, Explain(err, text)
+	}
+	var value any
+	if err := json.Unmarshal(encoded, &value); err != nil || !shallow(value, MaxNesting) {
+		return nil, &Error{1, fmt.Sprintf("the document is nested more than %d deep", MaxNesting)}
+	}
+	return value, nil
+}
+
+func shallow(value any, left int) bool {
+	switch value := value.(type) {
+	case map[string]any:
+		for _, item := range value {
+			if left == 0 || !shallow(item, left-1) {
+				return false
+			}
+		}
+	case []any:
+		for _, item := range value {
+			if left == 0 || !shallow(item, left-1) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// Explain restates a YAML library's error without the values that it quotes, which may be secret.
+func Explain(err error, text string) *Error {
+	cause, line := strings.TrimPrefix(err.Error(), "yaml: "), 1
+	if typed := (*yamlv3.TypeError)(nil); errors.As(err, &typed) {
+		cause = typed.Errors[0]
+	}
+	if rest, found := strings.CutPrefix(cause, "line "); found {
+		number, words, _ := strings.Cut(rest, ": ")
+		line, _ = strconv.Atoi(number)
+		cause = words
+	}
+	switch {
+	case strings.HasPrefix(cause, "unknown anchor"):
+		cause = "an alias has no anchor; a value that starts with * needs quotes"
+	case strings.Contains(cause, "map key"):
+		cause = "a key is not text; a value that starts with { needs quotes"
+	case strings.HasPrefix(cause, "cannot unmarshal"), strings.HasPrefix(cause, "cannot decode"):
+		cause = mismatch(cause)
+	}
+	// The parser blames the line of the tab, or the one before it.
+	lines := strings.SplitN(text, "\n", line+2)
+	for i := max(line-1, 0); i < min(line+1, len(lines)); i++ {
+		if strings.HasPrefix(strings.TrimLeft(lines[i], " "), "\t") {
+			return &Error{i + 1, "the line is indented with a tab, and YAML takes only spaces"}
+		}
+	}
+	return &Error{max(line, 1), cause}
+}
+
+// mismatch rewords a decoder's complaint, which quotes the value and names a Go type.
+func mismatch(cause string) string {
+	switch want := cause[strings.LastIndexByte(cause, ' ')+1:]; {
+	case strings.HasPrefix(want, "[]"):
+		return "a list is expected here"
+	case want == "bool":
+		return "true or false is expected here, without quotes"
+	case want == "int":
+		return "a whole number is expected here, without quotes"
+	case want == "string", strings.HasSuffix(want, "Kind"), strings.HasSuffix(want, "Strategy"):
+		return "a single value is expected here"
+	case strings.HasPrefix(want, "!!"):
+		return "the value does not fit its tag"
+	}
+	return "a map is expected here"
+}
+
+// CheckSize refuses a document that is past MaxDocument, or that its aliases would take there.
+func CheckSize(text string) error {
+	size := len(text)
+	if size <= MaxDocument && mayAlias(text) {
+		var root yamlv3.Node
+		if err := yamlv3.Unmarshal([]byte(text), &root); err != nil {
+			return Explain(err, text)
+		}
+		size = expanded(&root, map[*yamlv3.Node]int{})
+	}
+	if size > MaxDocument {
+		return &Error{1, fmt.Sprintf("the document is larger than the limit of %d KiB", MaxDocument>>10)}
+	}
+	return nil
+}
+
+// mayAlias spares most documents a second parse: it looks for a word that follows both & and *.
+func mayAlias(text string) bool {
+	if !strings.Contains(text, "&") || !strings.Contains(text, "*") {
+		return false
+	}
+	anchors := map[string]bool{}
+	for _, word := range regexp.MustCompile(`&[\w-]+`).FindAllString(text, -1) {
+		anchors[word[1:]] = true
+	}
+	for _, word := range regexp.MustCompile(`\*[\w-]+`).FindAllString(text, -1) {
+		if anchors[word[1:]] {
+			return true
+		}
+	}
+	return false
+}
+
+func expanded(node *yamlv3.Node, anchors map[*yamlv3.Node]int) int {
+	if node.Alias != nil {
+		if size, done := anchors[node.Alias]; done {
+			return size
+		}
+		return MaxDocument + 1 // The anchor contains itself.
+	}
+	size := len(node.Value) + 1
+	for _, child := range node.Content {
+		size = min(size+expanded(child, anchors), MaxDocument+1)
+	}
+	if node.Anchor != "" {
+		anchors[node] = size
+	}
+	return size
+}

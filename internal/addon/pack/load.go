@@ -1,0 +1,180 @@
+package pack
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"node-orchestrator.dev/orchestrator/internal/addon/manifest"
+)
+
+const kudoAPI = "kudo.dev/v1beta1"
+
+// Load parses and checks the files of a package, as an AddonPackage holds them.
+func Load(files Files) (*Package, error) {
+	if len(files) > MaxFiles {
+		return nil, errTooMany
+	}
+	if encoded, err := json.Marshal(files); err != nil || len(encoded) > MaxBytes {
+		return nil, errTooLarge
+	}
+	for name := range files {
+		if !fs.ValidPath(name) {
+			return nil, fmt.Errorf("%q is not a path inside the package", name)
+		}
+	}
+	_, plain := files[plainFile]
+	_, hasOperator := files[operatorFile]
+	_, hasParams := files[paramsFile]
+	switch {
+	case plain || !hasOperator && !hasParams:
+		return loadPlain(files)
+	case !hasOperator:
+		return nil, errors.New("the package has params.yaml but no operator.yaml")
+	case !hasParams:
+		return nil, errors.New("the package has operator.yaml but no params.yaml; that file may be empty")
+	}
+	p := &Package{Files: files}
+	if err := p.loadParameters(); err != nil {
+		return nil, fmt.Errorf("%s: %w", paramsFile, err)
+	}
+	if err := p.loadOperator(); err != nil {
+		return nil, fmt.Errorf("%s: %w", operatorFile, err)
+	}
+	for _, parameter := range p.Parameters {
+		if parameter.Trigger == "" {
+			continue
+		}
+		if err := p.CheckManual(parameter.Trigger); err != nil {
+			return nil, fmt.Errorf("%s: the trigger of parameter %s: %w", paramsFile, parameter.Name, err)
+		}
+	}
+	return p, nil
+}
+
+// Template returns the path and the text of the template that a task names.
+func (p *Package) Template(name string) (path, text string) {
+	return templatesDir + name, p.Files[templatesDir+name]
+}
+
+// decode reads a file's only document. This library keeps an unquoted 1.10 from becoming 1.1.
+func decode[T any](text string, into *T) error {
+	documents := 0
+	for first, document := range manifest.Documents(text) {
+		if manifest.Start(document) < 0 {
+			continue
+		}
+		if documents++; documents > 1 {
+			return &manifest.Error{Line: first, Cause: "a second YAML document starts here, and the file may have only one"}
+		}
+	}
+	if err := manifest.CheckSize(text); err != nil {
+		return err
+	}
+	if err := yaml.Unmarshal([]byte(text), into); err != nil {
+		return manifest.Explain(err, text)
+	}
+	return nil
+}
+
+func checkAPI(version string) error {
+	if version != "" && version != kudoAPI {
+		return fmt.Errorf("apiVersion is %q, and must be %s or absent", version, kudoAPI)
+	}
+	return nil
+}
+
+func (p *Package) loadOperator() error {
+	var file struct {
+		APIVersion        string          `yaml:"apiVersion"`
+		Name              string          `yaml:"name"`
+		OperatorVersion   string          `yaml:"operatorVersion"`
+		AppVersion        string          `yaml:"appVersion"`
+		KubernetesVersion string          `yaml:"kubernetesVersion"`
+		Description       string          `yaml:"description"`
+		NamespaceManifest string          `yaml:"namespaceManifest"`
+		Tasks             []Task          `yaml:"tasks"`
+		Plans             map[string]Plan `yaml:"plans"`
+	}
+	if err := decode(p.Files[operatorFile], &file); err != nil {
+		return err
+	}
+	p.Ref = Ref{file.Name, file.OperatorVersion, file.AppVersion}
+	p.KubernetesVersion, p.Description, p.NamespaceManifest = file.KubernetesVersion, file.Description, file.NamespaceManifest
+	p.Plans, p.Tasks = file.Plans, map[string]Task{}
+	if err := checkAPI(file.APIVersion); err != nil {
+		return err
+	}
+	if err := p.check(); err != nil {
+		return err
+	}
+	if p.NamespaceManifest != "" {
+		if err := p.checkTemplates(p.NamespaceManifest); err != nil {
+			return fmt.Errorf("namespaceManifest: %w", err)
+		}
+	}
+	seen := names{}
+	for _, task := range file.Tasks {
+		if err := seen.add("task", task.Name); err != nil {
+			return err
+		}
+		if err := p.checkTask(task); err != nil {
+			return fmt.Errorf("task %s: %w", task.Name, err)
+		}
+		p.Tasks[task.Name] = task
+	}
+	if _, found := p.Plans[PlanDeploy]; !found {
+		return errors.New("there is no deploy plan")
+	}
+	for _, name := range p.PlanNames() {
+		if err := p.checkPlan(p.Plans[name]); err != nil {
+			return fmt.Errorf("plan %s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// PlanNames lists the plans in alphabetical order.
+func (p *Package) PlanNames() []string { return slices.Sorted(maps.Keys(p.Plans)) }
+
+// check covers what both kinds of package say about themselves.
+func (p *Package) check() error {
+	switch {
+	case p.Name == "":
+		return errors.New("name is missing")
+	case len(validation.IsValidLabelValue(p.Name)) > 0:
+		return fmt.Errorf("the name %q goes into a label, so it must be at most 63 letters, digits, '-', '_' or '.'", p.Name)
+	case p.OperatorVersion == "":
+		return errors.New("operatorVersion is missing")
+	case max(len(p.OperatorVersion), len(p.AppVersion)) > 128:
+		return errors.New("a version is longer than 128 characters")
+	}
+	if _, err := semver.NewVersion(p.KubernetesVersion); err != nil && p.KubernetesVersion != "" {
+		return fmt.Errorf("kubernetesVersion %q is not a version such as 1.30", p.KubernetesVersion)
+	}
+	return nil
+}
+
+// names checks that the items of a list can be told apart.
+type names map[string]bool
+
+func (n names) add(what, name string) error {
+	switch {
+	case strings.TrimSpace(name) == "":
+		return fmt.Errorf("%s number %d has no name", what, len(n)+1)
+	case len(name) > 253:
+		return fmt.Errorf("the name of %s number %d is longer than 253 characters", what, len(n)+1)
+	case n[name]:
+		return fmt.Errorf("%s %s is defined twice", what, name)
+	}
+	n[name] = true
+	return nil
+}

@@ -1,0 +1,123 @@
+package render
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"node-orchestrator.dev/orchestrator/internal/addon/gotemplate"
+	"node-orchestrator.dev/orchestrator/internal/addon/manifest"
+	"node-orchestrator.dev/orchestrator/internal/addon/pack"
+)
+
+// execute runs a template. Without a position it has no plan, phase, step or pipes.
+func (p *pass) execute(name string, at *Position) (gotemplate.Output, error) {
+	// Functions such as set change maps in place, so each template has its own.
+	params := make(map[string]any, len(p.values))
+	for _, parameter := range p.pkg.Parameters {
+		var err error
+		if params[parameter.Name], err = parameter.Value(p.values[parameter.Name]); err != nil {
+			return gotemplate.Output{}, fmt.Errorf("parameter %s %w", parameter.Name, err)
+		}
+	}
+	data := map[string]any{
+		"Name": p.instance.Name, "Namespace": p.target, "Params": params,
+		"OperatorName": p.pkg.Name, "OperatorVersion": p.pkg.OperatorVersion, "AppVersion": p.pkg.AppVersion,
+	}
+	if at != nil {
+		data["PlanName"], data["PhaseName"], data["StepName"], data["Pipes"] = at.Plan, at.Phase, at.Step, p.pipes
+	}
+	path, text := p.pkg.Template(name)
+	output, err := p.templates.Execute(p.ctx, path, text, data)
+	if fault := (*manifest.Error)(nil); errors.As(err, &fault) {
+		err = fmt.Errorf("%s:%d: %s", path, fault.Line, p.conceal(fault.Cause))
+	}
+	return output, err
+}
+
+// conceal takes supplied values out of a template's error: the template may have quoted a password.
+// Values too short to be one stay, or they would riddle the message.
+func (p *pass) conceal(message string) string {
+	const shortest, longest = 4, 1000
+	params := p.instance.Params
+	byLength := func(a, b string) int { return cmp.Or(len(params[b])-len(params[a]), cmp.Compare(a, b)) }
+	var pairs []string
+	for _, name := range slices.SortedFunc(maps.Keys(params), byLength) {
+		if value := params[name]; len(value) >= shortest {
+			quoted := strconv.Quote(value)
+			pairs = append(pairs, value, "<"+name+">", quoted[1:len(quoted)-1], "<"+name+">")
+		}
+	}
+	return fmt.Sprintf("%.*s", longest, strings.NewReplacer(pairs...).Replace(message))
+}
+
+// locate gives an error in a template's output the line of the template that it came from.
+func locate(name string, output gotemplate.Output, line int, err error) error {
+	if fault := (*manifest.Error)(nil); errors.As(err, &fault) {
+		return fmt.Errorf("templates/%s:%d: %s", name, output.Source(fault.Line), fault.Cause)
+	}
+	return fmt.Errorf("templates/%s:%d: %w", name, output.Source(line), err)
+}
+
+// each visits the objects of a template.
+func (p *pass) each(name string, at *Position, visit func(*unstructured.Unstructured) error) error {
+	output, err := p.execute(name, at)
+	if err != nil {
+		return err
+	}
+	for first, document := range manifest.Documents(output.Text) {
+		objects, err := p.templates.Budget.Parse(first, document)
+		for i := 0; i < len(objects) && err == nil; i++ {
+			err = visit(objects[i])
+		}
+		if err != nil {
+			return locate(name, output, first+max(manifest.Start(document), 0), err)
+		}
+	}
+	return nil
+}
+
+// single returns the only object of a template, which must be of that kind.
+func (p *pass) single(name string, at *Position, kind string, prepare func(*unstructured.Unstructured) error) (*unstructured.Unstructured, error) {
+	var only *unstructured.Unstructured
+	wrong := fmt.Errorf("the template must give exactly one %s", kind)
+	err := p.each(name, at, func(object *unstructured.Unstructured) error {
+		if only != nil || !manifest.Is(object, "", kind) {
+			return wrong
+		}
+		only = object
+		return prepare(object)
+	})
+	if err == nil && only == nil {
+		err = fmt.Errorf("templates/%s:1: %w", name, wrong)
+	}
+	return only, err
+}
+
+func (p *pass) child(task *Task) (*Child, error) {
+	child := &Child{Package: task.Spec.Child()}
+	child.Name = cmp.Or(task.Spec.InstanceName, p.instance.Name+"-"+child.Package.Name)
+	if err := checkName(child.Name); err != nil {
+		return nil, fmt.Errorf("task %s: %w", task.Task, err)
+	}
+	if child.Name == p.instance.Name {
+		return nil, fmt.Errorf("task %s: the child would have its parent's name, %s", task.Task, child.Name)
+	}
+	if task.Spec.ParameterFile == "" {
+		return child, nil
+	}
+	output, err := p.execute(task.Spec.ParameterFile, nil)
+	if err != nil {
+		return nil, err
+	}
+	if child.Params, err = pack.ParseValues(output.Text); err != nil {
+		return nil, locate(task.Spec.ParameterFile, output, 1, err)
+	}
+	return child, nil
+}
