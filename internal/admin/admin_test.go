@@ -1,16 +1,18 @@
 package admin
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
-	"html"
 	"net/http"
 	"net/http/httptest"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
 
+	addon "node-orchestrator.dev/orchestrator/api/addon/v1alpha1"
+	"node-orchestrator.dev/orchestrator/internal/devicecheck/report"
+	"node-orchestrator.dev/orchestrator/internal/explain"
 	"node-orchestrator.dev/orchestrator/store"
 )
 
@@ -40,12 +42,20 @@ func fixture(t *testing.T) (http.Handler, *store.Store) {
 		must(t, s.Put(m, &store.Transition{Time: time.Now().Add(time.Duration(i-6) * time.Hour), Workflow: m.Workflow, Key: m.Key, Node: m.Node, Seq: m.Seq, To: m.State}))
 	}
 	must(t, s.Delete("remediation", "ns/gone", nil))
-	return Handler(s, map[string]string{"remediation": "stateDiagram-v2\n"}, standby), s
+	return serve(s, standby), s
+}
+
+func serve(s *store.Store, devices report.Source) http.Handler {
+	explainer := &explain.Explainer{
+		Store: s, Devices: devices, Addons: func(context.Context) []*addon.Addon { return nil },
+		Look: func(context.Context) (explain.World, error) { return explain.World{}, nil },
+	}
+	return New(Options{Store: s, Diagrams: map[string]string{"remediation": "stateDiagram-v2\n"}, Devices: devices, Explainer: explainer}).Handler(nil)
 }
 
 func call(h http.Handler, method, target string) *httptest.ResponseRecorder {
 	w := httptest.NewRecorder()
-	h.ServeHTTP(w, httptest.NewRequest(method, target, nil))
+	h.ServeHTTP(w, httptest.NewRequest(method, "http://localhost:8081"+target, nil))
 	return w
 }
 
@@ -69,15 +79,21 @@ func TestListsAreFilteredAndPaged(t *testing.T) {
 	h, _ := fixture(t)
 	since := time.Now().Add(-150 * time.Minute).UTC().Format(time.RFC3339)
 	for route, want := range map[string]string{
-		"machines?":                             "[{6} {3} {2} {4}]",
-		"machines?limit=2":                      "[{6} {3}][{2} {4}]",
-		"machines?workflow=remediation&limit=1": "[{3}][{2}]",
-		"machines?node=a&state=Waiting":         "[{4}]",
-		"machines?node=none":                    "[]",
-		"history?limit=4":                       "[{1} {2} {3} {4}][{5} {6}]",
-		"history?node=a&limit=2":                "[{1} {3}][{4}]",
-		"history?node=a&since=4h30m":            "[{3} {4}]",
-		"history?since=" + since:                "[{5} {6}]",
+		"machines?":                                          "[{6} {3} {2} {4}]",
+		"machines?limit=2":                                   "[{6} {3}][{2} {4}]",
+		"machines?workflow=remediation&limit=1":              "[{3}][{2}]",
+		"machines?node=a&state=Waiting":                      "[{4}]",
+		"machines?node=none":                                 "[]",
+		"history?limit=4":                                    "[{1} {2} {3} {4}][{5} {6}]",
+		"history?node=a&limit=2":                             "[{1} {3}][{4}]",
+		"history?node=a&since=4h30m":                         "[{3} {4}]",
+		"history?order=newest&limit=4":                       "[{6} {5} {4} {3}][{2} {1}]",
+		"history?order=newest&node=a&limit=2":                "[{4} {3}][{1}]",
+		"history?order=newest&workflow=remediation&key=ns/a": "[{3} {1}]",
+		"history?order=newest&since=" + since:                "[{6} {5}]",
+		"history?workflow=update":                            "[{4}]",
+		"history?until=" + since:                             "[{1} {2} {3} {4}]",
+		"history?since=" + since:                             "[{5} {6}]",
 	} {
 		page := get[seqs](t, h, route)
 		got := fmt.Sprint(page.Items)
@@ -110,7 +126,7 @@ func TestMachineAndNodeComeWithTheirHistory(t *testing.T) {
 			t.Errorf("%s: got %s, want %s", route, got, want)
 		}
 	}
-	for route, want := range map[string]string{"history?node=idle": `{"items":[]}`, "diagrams/remediation": "stateDiagram-v2"} {
+	for route, want := range map[string]string{"machines?node=idle": `{"items":[]}`, "diagrams/remediation": "stateDiagram-v2"} {
 		if got := call(h, http.MethodGet, "/api/v1/"+route).Body.String(); got != want+"\n" {
 			t.Errorf("%s: got %q, want %q", route, got, want)
 		}
@@ -130,34 +146,18 @@ func TestErrorsNameTheirCause(t *testing.T) {
 	for route, want := range map[string]string{
 		"machines?limit=0": `"limit"`, "machines?limit=1001": "1 to 1000", "history?limit=x": `"limit"`,
 		"machines?continue=12": `"continue"`, "history?continue=x": `"continue"`,
-		"history?since=yesterday": `"since"`, "nodes/a?since=-1h": `"since"`,
+		"history?order=up": `"order"`, "history?until=x": `"until"`, "history?since=yesterday": `"since"`, "nodes/a?since=-1h": `"since"`,
 		"machines?nodes=a": `unknown parameter "nodes"`, "history?node=a&node=b": "more than once", "history?node=%zz": "malformed",
 	} {
 		check(http.MethodGet, route, http.StatusBadRequest, want)
 	}
 	for route, want := range map[string]string{
 		"machines/remediation/ns/none": `"ns/none"`, "machines/remediation/": "needs a key", "diagrams/none": "remediation", "none": "no route",
+		"plans/none": "no NodeUpdatePolicy",
 	} {
 		check(http.MethodGet, route, http.StatusNotFound, want)
 	}
 	check(http.MethodDelete, "machines/remediation/ns/a", http.StatusMethodNotAllowed, "read-only")
 	must(t, s.Close())
 	check(http.MethodGet, "machines", http.StatusInternalServerError, "closed")
-}
-
-func TestIndexKeepsTextAsTextAndItsLinksWork(t *testing.T) {
-	h, _ := fixture(t)
-	page := call(h, http.MethodGet, "/?limit=3").Body.String()
-	if strings.Contains(page, "<i>") || !strings.Contains(page, "want &lt;b&gt; &amp; got") || !strings.Contains(page, "Next page") {
-		t.Fatal(page)
-	}
-	links := regexp.MustCompile(`href="([^"]*)"`).FindAllStringSubmatch(page, -1)
-	if len(links) != 9 {
-		t.Errorf("%d links in %s", len(links), page)
-	}
-	for _, link := range links {
-		if w := call(h, http.MethodGet, "/"+html.UnescapeString(link[1])); w.Code != http.StatusOK {
-			t.Errorf("%s: %d %s", link[1], w.Code, w.Body)
-		}
-	}
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"node-orchestrator.dev/orchestrator/internal/admin/view"
 	"node-orchestrator.dev/orchestrator/internal/devicecheck/report"
 )
 
@@ -14,7 +15,7 @@ func standby(string) ([]report.Device, bool) { return nil, false }
 func TestDevicesAreFilteredAndPaged(t *testing.T) {
 	all := []report.Device{{Node: "a", Template: "ns/1"}, {Node: "a", Template: "ns/2"}, {Node: "a-b", Template: "ns/1"}, {Node: "b", Template: "ns/1"}}
 	_, s := fixture(t)
-	h := Handler(s, nil, func(node string) ([]report.Device, bool) {
+	h := serve(s, func(node string) ([]report.Device, bool) {
 		return slices.DeleteFunc(slices.Clone(all), func(d report.Device) bool { return node != "" && d.Node != node }), true
 	})
 	for query, want := range map[string]string{
@@ -22,7 +23,7 @@ func TestDevicesAreFilteredAndPaged(t *testing.T) {
 	} {
 		var pages []string
 		for token, more := "", true; more; more = token != "" {
-			page := get[list[report.Device]](t, h, "devices?"+query+"&continue="+token)
+			page := get[view.List[report.Device]](t, h, "devices?"+query+"&continue="+token)
 			var items []string
 			for _, d := range page.Items {
 				items = append(items, d.Node+" "+d.Template)
@@ -33,7 +34,7 @@ func TestDevicesAreFilteredAndPaged(t *testing.T) {
 			t.Errorf("%s: got %q, want %q", query, got, want)
 		}
 	}
-	if got := get[nodeReply](t, h, "nodes/a").Devices; len(got) != 2 {
+	if got := get[view.Node](t, h, "nodes/a").Devices; len(got) != 2 {
 		t.Errorf("node a has devices %v, want two", got)
 	}
 	if w := call(h, http.MethodGet, "/api/v1/devices?continue=abcd"); w.Code != http.StatusBadRequest {

@@ -16,13 +16,14 @@ const (
 	maxLimit     = 1000
 )
 
-// tokens makes a machine's key safe to paste into a URL.
-var tokens = base64.RawURLEncoding
+// cursors makes a machine's key safe to paste into a URL.
+var cursors = base64.RawURLEncoding
 
 type query struct {
-	workflow, node, state, token string
-	since                        time.Time
-	limit                        int
+	workflow, key, node, state, token string
+	since, until                      time.Time
+	newest                            bool
+	limit                             int
 }
 
 func badParameter(name, value, want string) error {
@@ -44,26 +45,43 @@ func parseQuery(raw string, allowed []string) (query, error) {
 			return query{}, refuse(http.StatusBadRequest, "parameter %q is given more than once", name)
 		}
 	}
-	q := query{workflow: values.Get("workflow"), node: values.Get("node"), state: values.Get("state"), token: values.Get("continue"), limit: defaultLimit}
+	q := query{
+		workflow: values.Get("workflow"), key: values.Get("key"), node: values.Get("node"), state: values.Get("state"),
+		token: values.Get("continue"), newest: values.Get("order") == "newest", limit: defaultLimit,
+	}
+	if order := values.Get("order"); order != "" && order != "oldest" && !q.newest {
+		return query{}, badParameter("order", order, "oldest or newest")
+	}
 	if text := values.Get("limit"); text != "" {
 		if q.limit, err = strconv.Atoi(text); err != nil || q.limit < 1 || q.limit > maxLimit {
 			return query{}, badParameter("limit", text, "a number from 1 to "+strconv.Itoa(maxLimit))
 		}
 	}
-	if text := values.Get("since"); text != "" {
-		if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
-			q.since = time.Now().Add(-ago)
-		} else if q.since, err = time.Parse(time.RFC3339, text); err != nil {
-			return query{}, badParameter("since", text, "a duration such as 90m, or an RFC 3339 time with any + written as %2B")
-		}
+	if q.since, err = moment(values, "since"); err == nil {
+		q.until, err = moment(values, "until")
 	}
-	return q, nil
+	return q, err
+}
+
+func moment(values url.Values, name string) (time.Time, error) {
+	text := values.Get(name)
+	if text == "" {
+		return time.Time{}, nil
+	}
+	if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
+		return time.Now().Add(-ago), nil
+	}
+	at, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		return at, badParameter(name, text, "a duration such as 90m, or an RFC 3339 time with any + written as %2B")
+	}
+	return at, nil
 }
 
 const wantToken = "the value of continue in the previous page"
 
 func (q query) afterMachine() (string, error) {
-	after, err := tokens.DecodeString(q.token)
+	after, err := cursors.DecodeString(q.token)
 	if err != nil || q.token != "" && !strings.Contains(string(after), "/") {
 		return "", badParameter("continue", q.token, wantToken)
 	}

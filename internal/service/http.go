@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -15,18 +17,20 @@ import (
 )
 
 // AdminConfig is the settings of the admin port.
-type AdminConfig struct{}
-
-// advertised is what the leader writes on its Lease, for the commands to find its admin port.
-func (s *service) advertised() map[string]string { return nil }
+type AdminConfig struct {
+	admin.Access
+	// url is where the commands reach the API, once the port is bound.
+	url string
+}
 
 // port is a listener and what it serves.
 type port struct {
 	listener net.Listener
 	handler  http.Handler
+	log      *slog.Logger
 }
 
-// listen binds both ports, so that a taken one is reported before anything starts.
+// listen binds the ports, so that a taken one is reported before anything starts.
 func (s *service) listen() ([]port, error) {
 	diagrams := map[string]string{}
 	for _, w := range s.workflows {
@@ -37,12 +41,24 @@ func (s *service) listen() ([]port, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--metrics-addr: %w", err)
 	}
-	api, err := net.Listen("tcp", s.AdminAddr)
+	bound, err := admin.Listen(s.AdminAddr, s.Admin.Access, s.Log)
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("--admin-addr: %w", err), probes.Close())
+		return nil, errors.Join(err, probes.Close())
 	}
-	s.Log.Info("listening", "metrics", probes.Addr().String(), "admin", api.Addr().String())
-	return []port{{probes, s.probes()}, {api, admin.Handler(s.store, diagrams, s.checker.Report)}}, nil
+	explainer := s.explainer()
+	api := admin.New(admin.Options{Store: s.store, Diagrams: diagrams, Devices: explainer.Devices, Explainer: explainer})
+	ports := []port{{probes, s.probes(), s.Log}}
+	for _, p := range bound {
+		var tokens *admin.Tokens
+		if p.Guarded {
+			if tokens, err = admin.NewTokens(s.clients, s.Log); err != nil {
+				return nil, err
+			}
+		}
+		ports, s.Admin.url = append(ports, port{p, api.Handler(tokens), s.Log}), p.URL()
+	}
+	s.Log.Info("listening", "metrics", probes.Addr().String(), "admin", bound[0].Addr().String())
+	return ports, nil
 }
 
 func (s *service) probes() http.Handler {
@@ -61,10 +77,23 @@ func (s *service) probes() http.Handler {
 }
 
 func (p port) serve(ctx context.Context) error {
-	server := &http.Server{Handler: p.handler, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute}
+	server := &http.Server{
+		Handler: p.handler, MaxHeaderBytes: 32 << 10, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: time.Minute,
+		// Anyone can cause a failed handshake, so it must not fill the log.
+		ErrorLog: slog.NewLogLogger(quietHandshakes{p.log.Handler()}, slog.LevelWarn),
+	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	if err := server.Serve(p.listener); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil
+}
+
+type quietHandshakes struct{ slog.Handler }
+
+func (q quietHandshakes) Handle(ctx context.Context, record slog.Record) error {
+	if strings.HasPrefix(record.Message, "http: TLS handshake error") && !q.Enabled(ctx, slog.LevelDebug) {
+		return nil
+	}
+	return q.Handler.Handle(ctx, record)
 }

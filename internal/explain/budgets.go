@@ -1,0 +1,96 @@
+package explain
+
+import (
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	"node-orchestrator.dev/orchestrator/fsm/disruption"
+	"node-orchestrator.dev/orchestrator/internal/admin/view"
+)
+
+const policyObject = "DisruptionPolicy/default"
+
+// claims are those that the records show, which a standby knows as well as the leader.
+func (s *scene) claims() (claims []disruption.Claim) {
+	for _, r := range s.Remediations {
+		if r.Record != nil && r.Record.Data.Claim {
+			target := r.Record.Data.Target
+			claims = append(claims, disruption.Claim{Node: target.Name, Kind: disruption.Fencing, Domain: target.Domain})
+		}
+	}
+	for _, r := range s.Rollouts {
+		claims = append(claims, r.Claims...)
+	}
+	return claims
+}
+
+func scaled(limit *intstr.IntOrString, nodes int) int {
+	value, _ := intstr.GetScaledValueFromIntOrPercent(limit, max(nodes, 1), true) // What the CRD would not admit allows nothing.
+	return value
+}
+
+func (s *scene) budgets() []view.Budget {
+	budgets, claims, p := []view.Budget{}, s.claims(), s.Policy
+	sizes := map[string]int{}
+	for _, node := range s.Nodes {
+		sizes[node.Labels[p.TopologyKey]]++
+	}
+	for _, b := range []struct {
+		name      string
+		limit     *intstr.IntOrString
+		kind      disruption.Kind
+		perDomain bool
+	}{
+		{"maxDisrupted", p.MaxDisrupted, "", false},
+		{"fencing.maxConcurrent", p.Fencing.MaxConcurrent, disruption.Fencing, false},
+		{"updates.maxConcurrent", p.Updates.MaxConcurrent, disruption.Updates, false},
+		{"maxDisruptedPerDomain", p.MaxDisruptedPerDomain, "", true},
+		{"fencing.maxConcurrentPerDomain", p.Fencing.MaxConcurrentPerDomain, disruption.Fencing, true},
+		{"updates.maxConcurrentPerDomain", p.Updates.MaxConcurrentPerDomain, disruption.Updates, true},
+	} {
+		if b.limit == nil {
+			continue
+		}
+		used, total := map[string]int{}, 0
+		for _, c := range claims {
+			if b.kind == "" || c.Kind == b.kind {
+				used[c.Domain]++
+				total++
+			}
+		}
+		if !b.perDomain {
+			budgets = append(budgets, view.Budget{Name: b.name, Object: policyObject, Used: total, Limit: scaled(b.limit, len(s.Nodes))})
+			continue
+		}
+		for _, domain := range slices.Sorted(maps.Keys(used)) {
+			budgets = append(budgets, view.Budget{Name: b.name, Object: policyObject, Domain: domain, Used: used[domain], Limit: scaled(b.limit, sizes[domain])})
+		}
+	}
+	for _, r := range s.Rollouts {
+		budgets = append(budgets, r.Budget)
+	}
+	return budgets
+}
+
+func (s *scene) pauses() []view.Pause {
+	pauses := []view.Pause{}
+	add := func(workflow, object string, pause *own.Pause, lift string) {
+		if pause != nil {
+			pauses = append(pauses, view.Pause{Workflow: workflow, Object: object, By: pause.By, Reason: pause.Reason, Command: lift})
+		}
+	}
+	add(remediationFlow, policyObject, s.Policy.Fencing.Pause, command("resume", "fencing"))
+	add(updateFlow, policyObject, s.Policy.Updates.Pause, command("resume", "updates"))
+	for _, c := range s.checks {
+		for _, request := range c.Check.Spec.PauseRequests {
+			add(healthFlow, c.object, &own.Pause{Reason: request}, shell("kubectl", "edit", "nodehealthcheck", c.Check.Name))
+		}
+	}
+	for _, r := range s.Rollouts {
+		add(updateFlow, r.object(), r.Policy.Spec.Pause, command("resume", "nup/"+r.Policy.Name))
+	}
+	return pauses
+}

@@ -1,0 +1,212 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	healthapi "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
+	machine "node-orchestrator.dev/orchestrator/fsm/health"
+	"node-orchestrator.dev/orchestrator/internal/admin/view"
+	"node-orchestrator.dev/orchestrator/internal/workflow/health"
+)
+
+// check is an inspection, indexed by node.
+type check struct {
+	*health.Inspection
+	object   string
+	waits    map[string]machine.Obstacle
+	patients map[string]machine.Patient
+	domains  map[string]string
+}
+
+func indexCheck(i *health.Inspection) check {
+	c := check{i, "NodeHealthCheck/" + i.Check.Name, map[string]machine.Obstacle{}, map[string]machine.Patient{}, map[string]string{}}
+	for _, wait := range i.Report.Waits {
+		for _, node := range wait.Nodes {
+			c.waits[node] = cmp.Or(c.waits[node], wait.Obstacle)
+		}
+	}
+	for _, p := range i.Report.Unhealthy {
+		c.patients[p.Name] = p
+	}
+	for _, n := range i.Facts.Nodes {
+		c.domains[n.Name] = n.Domain
+	}
+	return c
+}
+
+// problem is why the check is disabled, or empty.
+func (c check) problem() string {
+	switch {
+	case c.Complete && c.Facts.Problem.Message != "":
+		return c.Facts.Problem.Message
+	case c.Check.Status.Phase == string(machine.Disabled):
+		return c.Check.Status.Reason
+	}
+	return ""
+}
+
+func (s *scene) health(name string, node *corev1.Node) (found []finding) {
+	idle, isIdle := s.idle(healthFlow)
+	for _, c := range s.checks {
+		if _, treated := c.patients[name]; !isIdle && node != nil && (treated || c.Selects(node)) {
+			found = append(found, s.underCheck(c, node))
+		}
+	}
+	switch {
+	case len(found) > 0:
+		return found
+	case isIdle:
+	case node == nil:
+		idle.Reason, idle.Summary = "NoSuchNode", "there is no such Node to check"
+	case len(s.checks) == 0:
+		idle.Reason, idle.Summary = "NotSelected", "there is no NodeHealthCheck"
+	default:
+		idle.Reason, idle.Summary = "NotSelected", "no NodeHealthCheck selects it"
+	}
+	return []finding{idle}
+}
+
+func (s *scene) underCheck(c check, node *corev1.Node) finding {
+	f := finding{Account: view.Account{Workflow: healthFlow, Object: c.object, Key: c.Check.Name, State: string(c.Record.State)}}
+	condition, since, due := c.Symptom(node)
+	patient, wait := c.patients[node.Name], c.waits[node.Name]
+	if condition != "" {
+		f.Since, f.Cause = since, condition+" since "+stamp(since)
+	}
+	f.Tried = steps(patient)
+
+	switch pauses := c.Check.Spec.PauseRequests; {
+	case c.problem() != "":
+		wait = machine.Obstacle{Reason: "CheckDisabled", Message: "check " + c.Check.Name + " is disabled: " + c.problem()}
+	case len(pauses) > 0:
+		wait = machine.Obstacle{Reason: "Paused", Message: "check " + c.Check.Name + " is paused: " + few(pauses)}
+	case node.Labels[healthapi.ExcludeLabel] == "true" && len(patient.Remediations) == 0:
+		wait = machine.Obstacle{Reason: "Excluded", Message: "its label " + healthapi.ExcludeLabel + " excludes it from remediation"}
+	}
+
+	switch {
+	case condition == "" && len(patient.Remediations) > 0:
+		c.recovering(&f, patient, wait)
+	case condition == "" && wait.Reason != "":
+		f.Reason, f.Summary = wait.Reason, "no unhealthy condition matches, and none would be acted on: "+wait.Message
+	case condition == "":
+		f.Reason, f.Summary = "Healthy", "no unhealthy condition matches"
+	case wait.Reason != "":
+		c.withheld(&f, node.Name, wait, len(patient.Remediations) > 0)
+		f.clause = "has been " + f.Cause + " and waits, because " + wait.Message
+	case len(patient.Remediations) > 0:
+		c.remediating(&f, patient)
+	case due.After(s.Now):
+		f.state, f.Reason = view.Failing, "DurationNotOver"
+		f.Summary = fmt.Sprintf("%s has not yet lasted for the check's %s", condition, due.Sub(since))
+		f.Next, f.NextAt = c.firstStep()+", unless the node recovers", due
+		f.clause = "has been " + f.Cause + ", and will be remediated at " + stamp(due) + " unless it recovers"
+	case !c.Complete:
+		f.state, f.Reason, f.Summary = view.Failing, "Unhealthy", "unhealthy; the check's status says: "+c.Check.Status.Reason
+		f.clause = "has been " + f.Cause + "; the leader can say more"
+	default:
+		f.state, f.Reason, f.Summary, f.Next = view.Failing, "Unhealthy", "unhealthy, and due for its remediation", c.firstStep()
+		f.clause = "has been " + f.Cause + ", and is due for its remediation"
+	}
+	return f
+}
+
+func steps(p machine.Patient) (tried []view.Attempt) {
+	for _, r := range p.Remediations {
+		a := view.Attempt{Time: r.Started, What: r.Template.Kind + " from template " + r.Template.Name}
+		switch {
+		case r.Succeeded:
+			a.Result = "succeeded"
+		case r.Failed:
+			a.Result = "failed"
+		case !r.TimedOut.IsZero():
+			a.Result = "timed out"
+		}
+		tried = append(tried, a)
+	}
+	return tried
+}
+
+func (c check) firstStep() string {
+	if stages := c.Stages(); len(stages) > 0 {
+		return "create a " + stages[0].Template.Kind + " from template " + stages[0].Template.Name
+	}
+	return "remediate"
+}
+
+func (c check) withheld(f *finding, node string, wait machine.Obstacle, begun bool) {
+	f.state, f.Reason, f.Summary, f.WaitingFor = view.Waiting, wait.Reason, "unhealthy, and its remediation is withheld", wait.Message
+	if f.Next = "once that has passed, " + c.firstStep(); begun {
+		f.Next = "once that has passed, go on to the next step"
+	}
+	switch wait.Reason {
+	case machine.ReasonDomainHeld:
+		// A domain that is coming back needs nobody.
+		if domain := c.domains[node]; c.Record.Data.Domains[domain].Calm == 0 {
+			f.need(wait.Reason, wait.Message, command("approve", domain))
+		}
+	case machine.ReasonNoTemplateLeft:
+		f.state, f.Summary, f.WaitingFor, f.Next = view.Stuck, "still unhealthy, and every template has been tried", "a person", ""
+		f.need(wait.Reason, "still unhealthy after every remediation of check "+c.Check.Name, command("explain", node))
+	case "TooFewHealthy":
+		f.need(wait.Reason, "check "+c.Check.Name+" remediates nothing: "+wait.Message, shell("kubectl", "get", "nodes"))
+	case "ActionFailed":
+		f.need(wait.Reason, wait.Message, command("explain", node))
+	case "AlreadyRemediated":
+		f.state = view.Failing // The other remediation is the news.
+	}
+}
+
+func (c check) remediating(f *finding, p machine.Patient) {
+	last, stages := p.Remediations[len(p.Remediations)-1], c.Stages()
+	f.state, f.Reason, f.Summary = view.Fencing, "Remediating", "unhealthy, and has a "+last.Template.Kind
+	f.clause = "has been " + f.Cause + ", and is being remediated by a " + last.Template.Kind
+	if last.Succeeded {
+		f.state, f.clause = view.Recovering, "has been remediated, but is still "+f.Cause
+	}
+	f.Next = "delete the remediation when the node is healthy"
+	i := slices.IndexFunc(stages, func(s machine.Stage) bool { return s.Template.Same(last.Template) })
+	if i < 0 || stages[i].Timeout == 0 {
+		return
+	}
+	if f.Next, f.NextAt = "give up, unless the node recovers", last.Started.Add(stages[i].Timeout); i+1 < len(stages) {
+		next := stages[i+1].Template
+		f.Next = "escalate to a " + next.Kind + " from template " + next.Name + ", unless the node recovers"
+	}
+}
+
+func (c check) recovering(f *finding, p machine.Patient, wait machine.Obstacle) {
+	f.state, f.Reason, f.Summary, f.Since = view.Recovering, "Recovered", "healthy again, and still has its remediation", p.HealthySince
+	f.Next, f.clause = "delete the remediation, which lifts its taints", "is healthy again, and its remediation is being removed"
+	switch delay := c.Facts.Spec.HealthyDelay; {
+	case wait.Reason != "":
+		f.WaitingFor, f.clause = wait.Message, "is healthy again, but keeps its remediation because "+wait.Message
+	case delay < 0 && !slices.ContainsFunc(p.Remediations, func(r machine.Remediation) bool { return r.Terminating }):
+		f.WaitingFor, f.clause = "a person's confirmation, since healthyDelay is negative", "is healthy again, and waits for a person to confirm that"
+		f.need("ConfirmHealthy", "healthy again, and tainted until a person confirms that",
+			shell("kubectl", "annotate", "node", p.Name, healthapi.ConfirmedHealthyAnnotation+"=true"))
+	case p.Delayed:
+		f.NextAt = p.HealthySince.Add(delay).Truncate(time.Second)
+		f.WaitingFor, f.clause = "the healthyDelay of "+delay.String(), "is healthy again, and stays tainted until "+stamp(f.NextAt)
+	}
+}
+
+func (c check) summary() view.Check {
+	shown := view.Check{Name: c.Check.Name, State: string(c.Record.State), Summary: c.Report.Summary, Selected: c.Facts.Observed, Healthy: c.Report.Healthy}
+	if status := c.Check.Status; !c.Complete && status.ObservedNodes != nil && status.HealthyNodes != nil {
+		shown.Summary, shown.Selected, shown.Healthy = status.Reason, *status.ObservedNodes, *status.HealthyNodes
+	}
+	return shown
+}
+
+// mentions reports whether text has the node's name as a word of its own.
+func mentions(text, node string) bool {
+	return slices.ContainsFunc(strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(" ,;:()\n", r) }),
+		func(word string) bool { return word == node })
+}
