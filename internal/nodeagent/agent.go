@@ -1,0 +1,192 @@
+// Package nodeagent carries out the update steps that a controller orders
+// through the markers on one Node. All that it must remember is on that Node.
+package nodeagent
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+)
+
+const (
+	operatorVersion = "1.0.0-alpha"
+	actingVersion   = "1.0.0-alpha"
+	noopVersion     = actingVersion + "+noop"
+)
+
+// platformVersion is set to noopVersion, with -ldflags -X, for a build whose agent can never act.
+var platformVersion = actingVersion
+
+// BuiltNoop reports whether this build's agent only observes, whatever its flags say.
+func BuiltNoop() bool { return platformVersion != actingVersion }
+
+const (
+	// forever is the wait of an agent that only a change of its Node can wake.
+	forever = 24 * time.Hour
+	// retryTime is the first pause after the API server has failed us, and maxRetryTime the longest.
+	retryTime    = 200 * time.Millisecond
+	maxRetryTime = 15 * time.Second
+)
+
+// Config configures an agent.
+type Config struct {
+	NodeName string
+	Nodes    Nodes
+	Platform Platform
+	// Noop makes it report, and never act.
+	Noop bool
+	// CheckInterval is the time between two checks for an update, at rest.
+	CheckInterval time.Duration
+	// CheckUnasked makes it check before any controller has spoken to it, for the metric's sake.
+	CheckUnasked bool
+	// StepTimeout limits each piece of work on the host.
+	StepTimeout time.Duration
+	// RebootGrace is the wait before a reboot call is made that an earlier process may have made.
+	RebootGrace time.Duration
+	// BootIDFile holds the kernel's boot ID.
+	BootIDFile string
+	Log        *slog.Logger
+	// OnRest, if set, is called when the agent comes to rest after its start or a write.
+	OnRest func()
+}
+
+// Agent serves one Node. It does one thing at a time: a new order waits for
+// the work in hand, since to kill a package manager would harm the host.
+type Agent struct {
+	config   Config
+	id       string // tells this process from earlier ones
+	changed  chan struct{}
+	watched  atomic.Pointer[view]
+	required atomic.Bool
+
+	// The rest belongs to Run's goroutine.
+	node      view
+	revision  string
+	announced types.UID
+	wrote     bool
+
+	checkAt    time.Time
+	checkPause time.Duration // shorter than the interval while a check's result is in doubt
+	checkedPin string
+
+	failures int
+	failedAt time.Time
+
+	called       bool      // the reboot call for the acknowledged order has returned
+	unsureSince  time.Time // since when an earlier process's call may be taking effect
+	unreadySince time.Time // since when the rebooted host has not told its version
+}
+
+// New returns an agent that has yet to Run.
+func New(config Config) (*Agent, error) {
+	if platformVersion != actingVersion && platformVersion != noopVersion {
+		return nil, fmt.Errorf("this program was built with the platform version %q; it must be %s or %s", platformVersion, actingVersion, noopVersion)
+	}
+	if config.Noop = config.Noop || BuiltNoop(); config.Noop {
+		config.Platform = observer{config.Platform}
+	}
+	a := &Agent{config: config, id: rand.Text(), changed: make(chan struct{}, 1), wrote: true, checkPause: config.CheckInterval}
+	_, err := a.kernelBoot()
+	return a, err
+}
+
+// Run serves the Node until ctx ends. It outlasts the API server's absence, and the Node's.
+func (a *Agent) Run(ctx context.Context) {
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	watching.Go(func() { a.watch(ctx) })
+
+	stale, pause := true, retryTime
+	for ctx.Err() == nil {
+		idle, err := a.pass(ctx, stale)
+		switch {
+		case err == nil || errors.Is(err, errSuperseded):
+			stale, pause = false, retryTime
+		case ctx.Err() == nil:
+			a.config.Log.Warn("trying again", "error", err)
+			stale, idle, pause = true, wait.Jitter(pause, 0.5), min(2*pause, maxRetryTime)
+		}
+		if idle > 0 {
+			if a.wrote && a.config.OnRest != nil {
+				a.config.OnRest()
+			}
+			a.wrote = false
+			stale = a.await(ctx, idle) || stale
+		}
+	}
+}
+
+// pass does the next thing, and returns how long there is nothing else to do.
+func (a *Agent) pass(ctx context.Context, stale bool) (time.Duration, error) {
+	if stale {
+		if err := a.read(ctx); err != nil {
+			return 0, err
+		}
+	}
+	if a.node.uid == "" {
+		return forever, nil
+	}
+	if err := a.announce(ctx); err != nil {
+		return 0, err
+	}
+	return a.follow(ctx)
+}
+
+// announce publishes our versions at the start, and whenever they go missing.
+func (a *Agent) announce(ctx context.Context) error {
+	if a.announced == a.node.uid && a.node.operator != "" && a.node.platform != "" {
+		return nil
+	}
+	err := a.write(ctx, func(v *view) {
+		v.operator, v.platform = operatorVersion, actingVersion
+		if a.config.Noop {
+			v.platform = noopVersion
+		}
+	})
+	if err == nil {
+		a.announced = a.node.uid
+	}
+	return err
+}
+
+// await waits for that long, or until the watch shows something else than we know, which it reports.
+func (a *Agent) await(ctx context.Context, d time.Duration) (changed bool) {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-timer.C:
+			return false
+		case <-a.changed:
+			if seen := a.watched.Load(); seen == nil || *seen != a.node {
+				return true
+			}
+		}
+	}
+}
+
+// onHost runs one piece of work on the host, within the step timeout.
+func (a *Agent) onHost(ctx context.Context, work func(context.Context) error) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, a.config.StepTimeout, fmt.Errorf("no result within %s", a.config.StepTimeout))
+	defer cancel()
+	return work(ctx)
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(d):
+		return nil
+	}
+}
