@@ -48,6 +48,7 @@ type Machine struct {
 	hung     bool
 	bootID   string
 	bootedAt time.Time
+	host     *Host // if set, it says when a boot is over
 }
 
 // AddMachine registers a Ready Node with a fresh Lease, and starts its kubelet and controller.
@@ -132,13 +133,37 @@ func (m *Machine) labels() map[string]string {
 
 func (m *Machine) powerChanged(on bool) {
 	m.mu.Lock()
-	defer m.mu.Unlock()
+	host := m.host
 	m.powered = on
 	if on {
-		m.hung, m.bootID, m.bootedAt = false, string(uuid.NewUUID()), time.Now().Add(m.opts.BootTime)
-		time.AfterFunc(m.opts.BootTime, m.wake)
+		m.hung, m.bootID, m.bootedAt = false, string(uuid.NewUUID()), never()
+		if host == nil {
+			m.bootedAt = time.Now().Add(m.opts.BootTime)
+			time.AfterFunc(m.opts.BootTime, m.wake)
+		}
+	}
+	m.mu.Unlock()
+	if host != nil {
+		host.powerChanged(on)
 	}
 }
+
+// shutDown silences the kubelet until comeUp, with the power on.
+func (m *Machine) shutDown() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.hung, m.bootedAt = false, never()
+}
+
+// comeUp ends a host's boot.
+func (m *Machine) comeUp(bootID string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.bootID, m.bootedAt = bootID, time.Now()
+	m.wake()
+}
+
+func never() time.Time { return time.Now().AddDate(1, 0, 0) }
 
 func (m *Machine) wake() {
 	select {
