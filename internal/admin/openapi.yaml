@@ -355,7 +355,7 @@ components:
         since: {$ref: "#/components/schemas/Time"}
         cause: {type: string, description: "What failed, or who asked"}
         tried: {type: array, items: {$ref: "#/components/schemas/Attempt"}}
-        omitted: {type: integer, description: How many were cut from the middle of `tried`}
+        omitted: {type: integer, description: How many were cut after the fourth of `tried`}
         device: {type: string}
         deviceSaid: {type: string}
         waitingFor: {type: string}

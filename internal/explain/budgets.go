@@ -21,8 +21,13 @@ func (s *scene) claims() (claims []disruption.Claim) {
 			claims = append(claims, disruption.Claim{Node: target.Name, Kind: disruption.Fencing, Domain: target.Domain})
 		}
 	}
-	for _, r := range s.Rollouts {
-		claims = append(claims, r.Claims...)
+	for _, p := range s.policies {
+		for i := range p.Fleet.Members {
+			// Under two policies, a node counts for the one that started it.
+			if m := &p.Fleet.Members[i]; m.Data.Claim && m.Data.Attempt.Policy == p.Policy.Name {
+				claims = append(claims, disruption.Claim{Node: m.Name, Kind: disruption.Updates, Domain: m.Data.Attempt.Domain})
+			}
+		}
 	}
 	return claims
 }
@@ -69,8 +74,10 @@ func (s *scene) budgets() []view.Budget {
 			budgets = append(budgets, view.Budget{Name: b.name, Object: policyObject, Domain: domain, Used: used[domain], Limit: scaled(b.limit, sizes[domain])})
 		}
 	}
-	for _, r := range s.Rollouts {
-		budgets = append(budgets, r.Budget)
+	for _, p := range s.policies {
+		if pool := p.Fleet.Pool(); p.invalid() == "" {
+			budgets = append(budgets, view.Budget{Name: "maxUnavailable", Object: p.object, Used: len(pool.Unavailable), Limit: pool.MaxUnavailable})
+		}
 	}
 	return budgets
 }
@@ -89,8 +96,8 @@ func (s *scene) pauses() []view.Pause {
 			add(healthFlow, c.object, &own.Pause{Reason: request}, shell("kubectl", "edit", "nodehealthcheck", c.Check.Name))
 		}
 	}
-	for _, r := range s.Rollouts {
-		add(updateFlow, r.object(), r.Policy.Spec.Pause, command("resume", "nup/"+r.Policy.Name))
+	for _, p := range s.policies {
+		add(updateFlow, p.object, p.Policy.Spec.Pause, command("resume", "nup/"+p.Policy.Name))
 	}
 	return pauses
 }

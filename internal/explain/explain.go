@@ -19,6 +19,7 @@ import (
 	"node-orchestrator.dev/orchestrator/internal/devicecheck/report"
 	"node-orchestrator.dev/orchestrator/internal/workflow/health"
 	"node-orchestrator.dev/orchestrator/internal/workflow/remediation"
+	"node-orchestrator.dev/orchestrator/internal/workflow/update"
 	"node-orchestrator.dev/orchestrator/store"
 )
 
@@ -37,7 +38,8 @@ type World struct {
 	Nodes        []*corev1.Node
 	Checks       []health.Inspection
 	Remediations []Remediation
-	Rollouts     []Rollout
+	// Rollouts are in the order of their names.
+	Rollouts []update.Inspection
 }
 
 // Remediation is an object and its record, which is nil until it has been looked at.
@@ -59,7 +61,7 @@ type scene struct {
 	World
 	checks       []check
 	remediations map[string][]Remediation
-	turns        map[string][]turn
+	policies     []policy
 }
 
 func (e *Explainer) scene(ctx context.Context) (*scene, error) {
@@ -67,6 +69,10 @@ func (e *Explainer) scene(ctx context.Context) (*scene, error) {
 	if err != nil {
 		return nil, err
 	}
+	return newScene(w), nil
+}
+
+func newScene(w World) *scene {
 	s := &scene{World: w, remediations: map[string][]Remediation{}}
 	slices.SortFunc(w.Checks, func(a, b health.Inspection) int { return strings.Compare(a.Check.Name, b.Check.Name) })
 	for i := range w.Checks {
@@ -82,8 +88,10 @@ func (e *Explainer) scene(ctx context.Context) (*scene, error) {
 		}
 		s.remediations[node] = append(s.remediations[node], r)
 	}
-	s.indexTurns()
-	return s, nil
+	for i := range w.Rollouts {
+		s.policies = append(s.policies, s.indexPolicy(&w.Rollouts[i]))
+	}
+	return s
 }
 
 // A finding is an account, and what it means for the node as a whole.
@@ -94,6 +102,8 @@ type finding struct {
 	// clause continues a sentence that begins with the node's name.
 	clause    string
 	attention []view.Attention
+	// shared is what needs a person, and concerns more than this node.
+	shared []view.Attention
 	// uid picks the run's transitions out of the history.
 	uid string
 }

@@ -30,7 +30,7 @@ func (e *Explainer) Node(ctx context.Context, name string) (view.Explanation, er
 	x := view.Explanation{Timeline: past.timeline()}
 	x.Brief, x.Attention = s.sumUp(name, node, found)
 	for _, f := range found {
-		x.Workflows = append(x.Workflows, f.Account)
+		x.Workflows, x.Attention = append(x.Workflows, f.Account), append(x.Attention, f.shared...)
 	}
 	for _, r := range s.remediations[name] {
 		if !s.observing() {
@@ -62,7 +62,7 @@ func (s *scene) sumUp(name string, node *corev1.Node, found []finding) (view.Bri
 	plain := lead
 	var lately *finding
 	for i, f := range found {
-		if f.Past && (lately == nil || f.Since.After(lately.Since)) {
+		if f.Past && f.clause != "" && (lately == nil || f.Since.After(lately.Since)) {
 			lately = &found[i]
 		}
 		// That a node is not Ready is no news while a workflow is dealing with it.

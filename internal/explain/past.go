@@ -17,7 +17,7 @@ const (
 	// A check speaks for all of its nodes, so its history is sieved for one node's name only this far back.
 	checkDepth = 3000
 	// An account keeps this many operations from the start of a run, and from its end.
-	firstTried, lastTried = 4, 6
+	firstTried, lastTried = view.TriedBeforeGap, 6
 )
 
 // past is what the history says of one node, oldest first.
@@ -32,22 +32,9 @@ func (e *Explainer) recall(s *scene, node string) (p past, err error) {
 		return p, err
 	}
 	slices.Reverse(p.own)
-	// A power-on that has been retried for hours must not push out why it all began.
 	if len(p.own) == recalled {
-		first := p.own[0]
-		of := store.HistoryQuery{Node: node, After: first.ID, Limit: recalled}
-		if of.After = first.ID; first.Seq > 1 {
-			start, _, err := e.Store.Search(store.Search{HistoryQuery: of, Newest: true, Mentions: `"seq":1,`, Examine: 10 * checkDepth})
-			if err != nil {
-				return p, err
-			}
-			if i := slices.IndexFunc(start, func(t store.Transition) bool { return t.UID == first.UID && t.Seq == 1 }); i >= 0 {
-				head, _, err := e.Store.History(store.HistoryQuery{Node: node, After: start[i].ID - 1, Limit: 4 * firstTried})
-				if err != nil {
-					return p, err
-				}
-				p.own = append(slices.DeleteFunc(head, func(t store.Transition) bool { return t.ID >= first.ID }), p.own...)
-			}
+		if p.own, err = e.withBeginning(p.own); err != nil {
+			return p, err
 		}
 	}
 
@@ -73,6 +60,20 @@ func (e *Explainer) recall(s *scene, node string) (p past, err error) {
 	slices.SortFunc(p.checks, byID)
 	p.checks = slices.CompactFunc(p.checks, func(a, b store.Transition) bool { return a.ID == b.ID })
 	return p, nil
+}
+
+// withBeginning adds the start of the run that latest begins in the middle of.
+// A power-on that has been retried for hours must not push out why it all began.
+func (e *Explainer) withBeginning(latest []store.Transition) ([]store.Transition, error) {
+	first := latest[0]
+	of := store.HistoryQuery{Workflow: first.Workflow, Key: first.Key, After: first.ID, Limit: 1}
+	start, _, err := e.Store.Search(store.Search{HistoryQuery: of, Newest: true, Mentions: string(machine.Pending), Examine: 10 * checkDepth})
+	if err != nil || len(start) == 0 || start[0].UID != first.UID {
+		return latest, err
+	}
+	of.After, of.Limit = start[0].ID-1, 4*firstTried
+	head, _, err := e.Store.History(of)
+	return append(slices.DeleteFunc(head, func(t store.Transition) bool { return t.ID >= first.ID }), latest...), err
 }
 
 func byID(a, b store.Transition) int { return cmp.Compare(a.ID, b.ID) }
@@ -206,7 +207,12 @@ func operations(f *finding, run []store.Transition) {
 		}
 		f.Tried = append(f.Tried, a)
 	}
-	if f.Omitted = max(0, len(f.Tried)-firstTried-lastTried); f.Omitted > 0 {
-		f.Tried = slices.Delete(f.Tried, firstTried, firstTried+f.Omitted)
+	f.Tried, f.Omitted = shorten(f.Tried)
+}
+
+func shorten(tried []view.Attempt) (kept []view.Attempt, omitted int) {
+	if omitted = len(tried) - firstTried - lastTried; omitted <= 0 {
+		return tried, 0
 	}
+	return slices.Delete(tried, firstTried, firstTried+omitted), omitted
 }

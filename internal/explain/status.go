@@ -40,8 +40,8 @@ func (e *Explainer) Status(ctx context.Context) (view.Status, error) {
 		}
 	}
 	s.survey(&status)
-	for _, r := range s.Rollouts {
-		status.Rollouts, status.Attention = append(status.Rollouts, r.Plan.Rollout), append(status.Attention, r.attention()...)
+	for _, p := range s.policies {
+		status.Rollouts, status.Attention = append(status.Rollouts, p.summary()), append(status.Attention, p.attention()...)
 	}
 	addAddons(&status, e.Addons(ctx))
 	if devices, checking := e.Devices(""); checking {

@@ -1,62 +1,172 @@
 package explain
 
 import (
-	"context"
+	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
-	updateapi "node-orchestrator.dev/orchestrator/api/update/v1alpha1"
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	"node-orchestrator.dev/orchestrator/fsm"
 	"node-orchestrator.dev/orchestrator/fsm/disruption"
+	"node-orchestrator.dev/orchestrator/fsm/rollout"
+	machine "node-orchestrator.dev/orchestrator/fsm/update"
 	"node-orchestrator.dev/orchestrator/internal/admin/view"
+	"node-orchestrator.dev/orchestrator/store"
 )
 
-// Rollout is a policy and what it makes of its nodes.
-type Rollout struct {
-	Policy *updateapi.NodeUpdatePolicy
-	Plan   view.Plan
-	Claims []disruption.Claim
-	Budget view.Budget
-}
-
-type turn struct {
-	view.Turn
-	of *Rollout
-}
-
-func (r *Rollout) object() string { return "NodeUpdatePolicy/" + r.Policy.Name }
-
-func (r *Rollout) attention() []view.Attention { return nil }
-
-// Plans has one for each policy.
-func (e *Explainer) Plans(ctx context.Context) (plans []view.Plan, err error) {
-	s, err := e.scene(ctx)
-	if err != nil {
-		return nil, err
-	}
-	for _, r := range s.Rollouts {
-		plans = append(plans, r.Plan)
-	}
-	return plans, nil
-}
-
-func (s *scene) indexTurns() {
-	slices.SortFunc(s.Rollouts, func(a, b Rollout) int { return strings.Compare(a.Policy.Name, b.Policy.Name) })
-	s.turns = map[string][]turn{}
-	for i, r := range s.Rollouts {
-		for _, t := range r.Plan.Nodes {
-			s.turns[t.Name] = append(s.turns[t.Name], turn{t, &s.Rollouts[i]})
+func (s *scene) update(name string, node *corev1.Node) (found []finding) {
+	idle, isIdle := s.idle(updateFlow)
+	for _, p := range s.policies {
+		members := p.Fleet.Members
+		if i, selected := slices.BinarySearchFunc(members, name, func(m rollout.Member, name string) int { return strings.Compare(m.Name, name) }); selected && !isIdle {
+			found = append(found, p.account(&members[i]))
 		}
 	}
-}
-
-func (s *scene) update(string, *corev1.Node) []finding {
-	idle, isIdle := s.idle(updateFlow)
-	if !isIdle {
-		idle.Reason, idle.Summary = "NotSelected", "no NodeUpdatePolicy selects it"
+	switch {
+	case len(found) > 0:
+		return found
+	case isIdle:
+	case node == nil:
+		idle.Reason, idle.Summary = "NoSuchNode", "there is no such Node to update"
+	case len(s.policies) == 0:
+		idle.Reason, idle.Summary = "NotSelected", "there is no NodeUpdatePolicy"
+	default:
+		idle.Reason, idle.Summary = "NotSelected", "no valid NodeUpdatePolicy selects it"
 	}
 	return []finding{idle}
 }
 
-func (past) enrichUpdates(found []finding) []finding { return found }
+func version(v string) string {
+	if v == "" {
+		return "an update"
+	}
+	return "version " + v
+}
+
+func (p policy) account(m *rollout.Member) finding {
+	f := finding{Account: view.Account{Workflow: updateFlow, Object: p.object, Key: m.Name, State: string(m.State), Since: m.Since}}
+	place, listed := p.places[m.Name]
+	if !listed {
+		if f.Reason, f.Summary = "UpToDate", "it has no update to install"; m.Running != "" {
+			f.Summary += ", and runs " + m.Running
+		}
+		return f
+	}
+	n := p.Status.Nodes[place]
+	f.Reason, f.Summary = n.Reason, n.Message
+	switch {
+	case machine.Underway(m.State):
+		to := version(m.Data.Attempt.To)
+		f.state, f.clause = view.Updating, "is installing "+to+": "+n.Message
+		f.Cause = "policy " + p.Policy.Name + " installs " + to
+		f.Next, f.NextAt = afterwards(m.State), m.Data.Wait.At
+	case m.Markers.Available == "true" && !m.Undriven.Stands():
+		f.state, f.Since = view.Outdated, m.Data.Queued
+		f.Summary = fmt.Sprintf("it is number %d of %d in line for %s", place+1-int(p.Status.Updating), p.Status.Waiting, version(m.Offered))
+		f.WaitingFor, f.Next, f.clause = n.Message, "have the agent prepare the update", "waits to install "+version(m.Offered)+": "+n.Message
+		switch f.Cause = m.Data.Setback.Message; {
+		case n.Reason == rollout.ReasonNext:
+			f.WaitingFor, f.clause = "", "is next to install "+version(m.Offered)
+		case n.Reason == "OutsideWindow":
+			f.NextAt = p.Fleet.Spec.WindowStart
+		case n.Reason == disruption.ReasonQuorumAtRisk:
+			f.need(n.Reason, "not updated: "+n.Message, shell("kubectl", "annotate", "node", m.Name, own.ApproveQuorumRiskAnnotation+"=true"))
+		case m.Data.Retry.Remaining(p.Fleet.Now) > 0:
+			f.NextAt = m.Data.Retry.At
+		}
+	}
+	if p.Fleet.Record.State == rollout.Halted {
+		f.shared = []view.Attention{p.halt()}
+	}
+	return f
+}
+
+// afterwards says what happens at the deadline of a state, and otherwise.
+func afterwards(state fsm.State) string {
+	switch state {
+	case machine.Preparing:
+		return "back off, unless the agent has prepared the update; then it is activated"
+	case machine.Performing:
+		return "back off, unless the agent has activated the update; then the node is drained"
+	case machine.Excluding:
+		return "cordon and drain the node"
+	case machine.Draining:
+		return "uncordon and skip the node, unless it is drained; then it is rebooted"
+	case machine.Rebooting, machine.Verifying:
+		return "halt the rollout and allow fencing, unless the node is back on the new version"
+	}
+	return "count the update as a success, if the node has stayed healthy"
+}
+
+// attempts cuts a node's update transitions at each start, and returns the last attempt and the last that ordered a reboot.
+func (p past) attempts() (last, rebooting []store.Transition) {
+	open := false
+	for _, t := range p.own {
+		switch {
+		case t.Workflow != updateFlow:
+			continue
+		case t.Event == string(machine.OnStart):
+			last, open = nil, true
+		case !open:
+			continue
+		}
+		last, open = append(last, t), machine.Underway(fsm.State(t.To))
+		if slices.ContainsFunc(last, ordersReboot) {
+			rebooting = last
+		}
+	}
+	return last, rebooting
+}
+
+func ordersReboot(t store.Transition) bool { return t.Event == string(machine.OnReboot) }
+
+func (p past) enrichUpdates(found []finding) []finding {
+	last, rebooting := p.attempts()
+	if last == nil {
+		return found
+	}
+	var ended [][]store.Transition
+	if rebooting != nil && rebooting[0].ID != last[0].ID {
+		ended = append(ended, rebooting)
+	}
+	if i := slices.IndexFunc(found, func(f finding) bool { return f.state == view.Updating }); i >= 0 {
+		found[i].Tried, found[i].Omitted = shorten(updateSteps(last))
+	} else {
+		ended = append(ended, last)
+	}
+	for _, run := range ended {
+		found = append(found, pastUpdate(run))
+	}
+	return found
+}
+
+func updateSteps(run []store.Transition) (tried []view.Attempt) {
+	for _, t := range run {
+		if machine.Underway(fsm.State(t.To)) {
+			tried = append(tried, view.Attempt{Time: t.Time, What: t.Reason})
+		}
+	}
+	return tried
+}
+
+func pastUpdate(run []store.Transition) finding {
+	start, end := run[0], run[len(run)-1]
+	f := finding{Account: view.Account{Workflow: updateFlow, Past: true, Since: start.Time, Reason: "Withdrawn", Summary: end.Reason, Cause: cmp.Or(start.Trigger, start.Reason)}}
+	f.Tried, f.Omitted = shorten(updateSteps(run))
+	switch fsm.Event(end.Event) {
+	case machine.OnSucceed:
+		f.Reason = "Succeeded"
+	case machine.OnFail:
+		f.Reason = "Failed"
+	}
+	if i := slices.IndexFunc(run, ordersReboot); i >= 0 {
+		f.Since = run[i].Time
+		if f.clause = "was rebooted for an update at " + stamp(f.Since); f.Reason != "Succeeded" {
+			f.clause = "was told to reboot for an update at " + stamp(f.Since) + ", but " + end.Reason
+		}
+	}
+	return f
+}

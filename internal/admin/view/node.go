@@ -46,7 +46,7 @@ type Account struct {
 	Since   time.Time `json:"since,omitzero"`
 	// Cause is what failed, or who asked.
 	Cause string `json:"cause,omitempty"`
-	// Tried is what has been done, oldest first. Omitted counts those cut from its middle.
+	// Tried is what has been done, oldest first. Omitted counts those cut after the first TriedBeforeGap.
 	Tried   []Attempt `json:"tried,omitempty"`
 	Omitted int       `json:"omitted,omitempty"`
 	// Device is the fence agent and its address, and DeviceSaid is its last answer.
@@ -57,6 +57,9 @@ type Account struct {
 	Next   string    `json:"next,omitempty"`
 	NextAt time.Time `json:"nextAt,omitzero"`
 }
+
+// TriedBeforeGap is how many operations an Account keeps from the start of a long run.
+const TriedBeforeGap = 4
 
 // Attempt is one operation. It has no Result while it runs.
 type Attempt struct {

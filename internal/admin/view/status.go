@@ -180,6 +180,13 @@ type Plan struct {
 	Nodes []Turn `json:"nodes"`
 }
 
+// Plans is what the plan command prints.
+type Plans struct {
+	Items []Plan `json:"items"`
+	// Preview says that the policies come from a file.
+	Preview bool `json:"preview,omitempty"`
+}
+
 // Turn is one node's place in a Plan.
 type Turn struct {
 	Name  string `json:"name"`

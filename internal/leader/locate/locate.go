@@ -42,8 +42,8 @@ var ErrNotFound = errors.New("found no orchestrator")
 type Leader struct {
 	Namespace, Lease string
 	// Identity is empty if the Lease has been released.
-	Identity, Pod, AdminURL string
-	Renewed                 time.Time
+	Identity, Pod, Node, AdminURL string
+	Renewed                       time.Time
 	// Live says that the Lease is held and has not run out.
 	Live bool
 }
@@ -135,7 +135,8 @@ func read(ctx context.Context, clients *kube.Clients, namespace, name string) (f
 }
 
 func leaderOf(lease *coordinationv1.Lease) Leader {
-	l := Leader{Namespace: lease.Namespace, Lease: lease.Name, Pod: lease.Annotations[PodAnnotation], AdminURL: lease.Annotations[AdminAnnotation]}
+	l := Leader{Namespace: lease.Namespace, Lease: lease.Name}
+	l.Pod, l.Node, l.AdminURL = lease.Annotations[PodAnnotation], lease.Annotations[NodeAnnotation], lease.Annotations[AdminAnnotation]
 	spec := lease.Spec
 	if spec.RenewTime != nil {
 		l.Renewed = spec.RenewTime.Time

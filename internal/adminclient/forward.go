@@ -1,0 +1,112 @@
+package adminclient
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/tools/portforward"
+	"k8s.io/client-go/transport/spdy"
+	"k8s.io/streaming/pkg/httpstream"
+
+	"node-orchestrator.dev/orchestrator/internal/kube"
+)
+
+// forward connects to a pod's loopback port through the API server, as kubectl
+// port-forward does, but opens no local port that another user could reach.
+func forward(clients *kube.Clients, namespace, pod string, port uint16) (net.Conn, error) {
+	if faults := validation.IsDNS1123Subdomain(pod); len(faults) > 0 {
+		return nil, fmt.Errorf("that is no name of a pod: %s", strings.Join(faults, "; "))
+	}
+	target := clients.Core.RESTClient().Post().Namespace(namespace).Resource("pods").Name(pod).SubResource("portforward").URL()
+	transport, upgrader, err := spdy.RoundTripperFor(clients.Config)
+	if err != nil {
+		return nil, err
+	}
+	websocket, err := portforward.NewSPDYOverWebsocketDialerForStreaming(target, clients.Config)
+	if err != nil {
+		return nil, err
+	}
+	tunnel, _, err := portforward.NewFallbackDialerForStreaming(websocket,
+		spdy.NewDialerForStreaming(upgrader, &http.Client{Transport: transport}, http.MethodPost, target),
+		func(err error) bool { return httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err) },
+	).Dial(portforward.PortForwardProtocolV1Name)
+	if err != nil {
+		return nil, err
+	}
+	open := func(kind string) (httpstream.Stream, error) {
+		headers := http.Header{}
+		headers.Set(corev1.StreamType, kind)
+		headers.Set(corev1.PortHeader, strconv.Itoa(int(port)))
+		headers.Set(corev1.PortForwardRequestIDHeader, "0")
+		return tunnel.CreateStream(headers)
+	}
+	complaints, err := open(corev1.StreamTypeError)
+	if err != nil {
+		return nil, errors.Join(err, tunnel.Close())
+	}
+	_ = complaints.Close() // That ends only our half.
+	data, err := open(corev1.StreamTypeData)
+	if err != nil {
+		return nil, errors.Join(err, tunnel.Close())
+	}
+
+	return join(tunnel, data, complaints), nil
+}
+
+// tunnelled is a connection whose end comes with the kubelet's reason, if that gave one.
+type tunnelled struct {
+	net.Conn
+	complaint atomic.Pointer[error]
+}
+
+func join(tunnel httpstream.Connection, data, complaints httpstream.Stream) net.Conn {
+	ours, theirs := net.Pipe()
+	conn, heard := &tunnelled{Conn: ours}, make(chan struct{})
+	go func() {
+		defer close(heard)
+		if text, _ := io.ReadAll(io.LimitReader(complaints, 4096)); len(text) > 0 {
+			conn.complaint.Store(new(errors.New(string(text))))
+			_ = theirs.Close()
+		}
+	}()
+	go func() {
+		_, _ = io.Copy(data, theirs)
+		_ = data.Reset()
+		_ = tunnel.Close()
+	}()
+	go func() {
+		_, _ = io.Copy(theirs, data)
+		select {
+		case <-heard:
+		case <-time.After(time.Second):
+		}
+		_ = theirs.Close()
+	}()
+	return conn
+}
+
+func (t *tunnelled) Read(p []byte) (int, error) {
+	n, err := t.Conn.Read(p)
+	return n, t.explain(err)
+}
+
+func (t *tunnelled) Write(p []byte) (int, error) {
+	n, err := t.Conn.Write(p)
+	return n, t.explain(err)
+}
+
+func (t *tunnelled) explain(err error) error {
+	if complaint := t.complaint.Load(); err != nil && complaint != nil {
+		return *complaint
+	}
+	return err
+}
