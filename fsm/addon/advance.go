@@ -43,7 +43,7 @@ func (d *decision) advance() step {
 		case a != nil && a.Next.Remaining(d.now) > 0:
 			d.wakeAt(a.Next)
 			awaited = append(awaited, name)
-		case seen.Rolls && (a == nil || !a.Hold) && d.seen.Blocked != "":
+		case seen.Rolls && d.seen.Blocked != "":
 			d.wakeAt(fsm.After(d.now, ledgerPoll))
 			blocked = append(blocked, name)
 		default:

@@ -27,7 +27,7 @@ type Facts struct {
 	Plan Plan
 	// Steps has an observation for each step that is under way or could begin.
 	Steps map[int]Observation
-	// Blocked is why no DaemonSet may roll now.
+	// Blocked is why no DaemonSet may roll now. It is empty while the add-on has its hold.
 	Blocked string
 	// Recheck is when these facts may change without any notice.
 	Recheck time.Time

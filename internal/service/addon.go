@@ -3,13 +3,146 @@ package service
 import (
 	"context"
 	"errors"
+	"fmt"
+	"time"
+
+	"node-orchestrator.dev/orchestrator/actions/apply"
+	"node-orchestrator.dev/orchestrator/actions/ledger"
+	addons "node-orchestrator.dev/orchestrator/api/addon/v1alpha1"
+	"node-orchestrator.dev/orchestrator/fsm"
+	machine "node-orchestrator.dev/orchestrator/fsm/addon"
+	"node-orchestrator.dev/orchestrator/informers"
+	"node-orchestrator.dev/orchestrator/internal/certs"
+	"node-orchestrator.dev/orchestrator/internal/engine"
+	"node-orchestrator.dev/orchestrator/internal/kube"
+	"node-orchestrator.dev/orchestrator/internal/workflow/addon"
+	"node-orchestrator.dev/orchestrator/internal/workflow/addon/watches"
 )
 
+// addonWorkers render and compare; a step's writes run beside them.
+const addonWorkers = 8
+
 // AddonConfig is the settings of the add-on workflow.
-type AddonConfig struct{}
+type AddonConfig struct {
+	// SignerPrefix begins the name of each add-on's certificate authority.
+	SignerPrefix string
+}
+
+// addonPlans wires the add-on workflow.
+type addonPlans struct {
+	*service
+	cluster *addon.Cluster
+	loop    *engine.Loop[machine.Data, machine.Facts, machine.Effect]
+}
 
 // assembleAddons wires a process that runs the add-on workflow and no other.
-func (s *service) assembleAddons() error { return errors.New("the add-on workflow is not built yet") }
+func (s *service) assembleAddons() error {
+	if s.ObserveOnly {
+		return errors.New("--observe-only does not cover add-ons; `orchestrator addon diff` shows what would change")
+	}
+	if _, err := certs.NewAuthority(s.Addons.SignerPrefix, time.Now()); err != nil {
+		return fmt.Errorf("--addon-signer-prefix: %w", err)
+	}
+	group, err := s.clients.Group(addons.GroupVersion)
+	if err != nil {
+		return err
+	}
+	kinds, err := apply.NewCluster(s.clients.Config)
+	if err != nil {
+		return err
+	}
+	m, measured := machine.Machine(), s.metrics.NewAddons()
+	a := &addonPlans{service: s}
+	a.cluster = &addon.Cluster{
+		Clients: s.clients, Group: group, Kinds: kinds,
+		Addons: informers.New(group, addon.Resource, &addons.Addon{}, s.Log, informers.Options[*addons.Addon]{}),
+		AddonPackages: informers.New(group, addon.PackageResource, &addons.AddonPackage{}, s.Log, informers.Options[*addons.AddonPackage]{
+			Trim: func(p *addons.AddonPackage) { p.Spec.Files, p.Annotations = nil, nil },
+		}),
+	}
+	a.loop = &engine.Loop[machine.Data, machine.Facts, machine.Effect]{
+		Journal: engine.Journal[machine.Data, machine.Facts, machine.Effect]{Machine: m, Store: s.store},
+		Workers: addonWorkers, Log: s.Log.With("workflow", m.Name),
+		Committed: func(previous, next machine.Record) {
+			s.metrics.Transition(m.Name, previous.State, next.State)
+			measured.Transition(previous, next)
+		},
+	}
+	a.cluster.Addons.OnChange(func(key string, _, after *addons.Addon) {
+		if after == nil {
+			a.loop.Deleted(key)
+		} else if addon.Credible(after, time.Now()) {
+			a.loop.Changed(key, addon.ObjectOf(after))
+		} else {
+			a.loop.Wake(key)
+		}
+	})
+	a.cluster.AddonPackages.OnChange(func(_ string, before, after *addons.AddonPackage) {
+		if after == nil {
+			after = before
+		}
+		for _, user := range a.cluster.Addons.List() {
+			if user.Namespace == after.Namespace && user.Spec.Package == after.Spec.Name {
+				a.loop.Wake(informers.Key(user))
+			}
+		}
+	})
+	s.caches, s.workflows = []cache{a.cluster.Addons, a.cluster.AddonPackages}, []workflow{a}
+	return nil
+}
 
 // leadAddons runs one term of that process.
-func (s *service) leadAddons(context.Context) error { return nil }
+func (s *service) leadAddons(ctx context.Context) error { return s.workflows[0].lead(ctx, term{}) }
+
+// lead opens the ledger itself, since the add-ons have an epoch of their own there.
+func (a *addonPlans) lead(ctx context.Context, _ term) error {
+	opening, cancel := context.WithTimeout(ctx, openLedgerTimeout)
+	defer cancel()
+	holds, err := ledger.OpenHolds(opening, ledger.HoldOptions{
+		Backend: ledger.ConfigMap(a.clients.Core.ConfigMaps(a.Namespace)), Owner: a.store.Identity(),
+		MinEpoch: a.highestEpoch(), Leading: a.elector.Leading, Log: a.Log,
+	})
+	if err != nil {
+		return err
+	}
+	a.Log.Info("term begins", "epoch", holds.Epoch())
+
+	watching, stop := context.WithCancel(ctx)
+	watcher := watches.New(watching, a.cluster.Kinds, a.loop.Wake)
+	defer watcher.Wait()
+	defer stop()
+	ports := &addon.Workflow{
+		Caches: a.cluster, API: a.cluster, Watcher: watcher, Holds: holds, Leader: a.elector, Events: a.events,
+		Clock: kube.Clock{}, Log: a.loop.Log, SignerPrefix: a.Addons.SignerPrefix,
+	}
+	return a.loop.Lead(ctx, holds.Epoch(), ports, func() (keys []string) {
+		for _, cr := range a.cluster.Addons.List() {
+			keys = append(keys, informers.Key(cr))
+		}
+		// A hold is taken before its commit, so its Addon may be gone without a trace.
+		for _, hold := range holds.Held() {
+			keys = append(keys, hold.Holder)
+		}
+		return keys
+	})
+}
+
+func (a *addonPlans) table() (string, *fsm.Table) {
+	return a.loop.Journal.Machine.Name, a.loop.Journal.Machine.Table
+}
+
+func (a *addonPlans) highestEpoch() (epoch uint64) {
+	for _, cr := range a.cluster.Addons.List() {
+		if record := addon.RecordOf(cr); record != nil && addon.Credible(cr, time.Now()) {
+			epoch = max(epoch, record.Epoch)
+		}
+	}
+	return epoch
+}
+
+// reconsider has nothing to do: the ledger's claims are another process's, so a blocked step asks again by itself.
+func (a *addonPlans) reconsider() {}
+
+func (a *addonPlans) sweep() {
+	a.loop.Sweep(func(key string) bool { return a.cluster.Addons.Get(key) != nil })
+}

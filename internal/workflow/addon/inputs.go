@@ -1,0 +1,218 @@
+package addon
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"node-orchestrator.dev/orchestrator/actions/apply"
+	addons "node-orchestrator.dev/orchestrator/api/addon/v1alpha1"
+	machine "node-orchestrator.dev/orchestrator/fsm/addon"
+	"node-orchestrator.dev/orchestrator/internal/addon/pack"
+)
+
+// inputs are all that a rendering depends on.
+type inputs struct {
+	pinned addons.Pinned
+	// digest is that of pinned, and stands for it in the checkpoint.
+	digest string
+	pkg    *pack.Package
+	// secrets are the parameters that came from the Secret.
+	secrets map[string]string
+}
+
+func merge(layers ...map[string]string) map[string]string {
+	merged := map[string]string{}
+	for _, layer := range layers {
+		maps.Copy(merged, layer)
+	}
+	return merged
+}
+
+// openValues are the parameters that anybody who reads the Addon can see.
+func openValues(p *addons.Pinned) map[string]string {
+	return merge(p.Frozen, p.Substitutions, p.Parameters)
+}
+
+func (in *inputs) values() map[string]string { return merge(openValues(&in.pinned), in.secrets) }
+
+func shortDigest(text []byte) string {
+	sum := sha256.Sum256(text)
+	return hex.EncodeToString(sum[:16])
+}
+
+// digestOf is the same before and after the inputs have been stored.
+func digestOf(p *addons.Pinned) string {
+	if p == nil {
+		return ""
+	}
+	// These plain types always encode. Decoding turns an empty placement into none.
+	var stored addons.Pinned
+	text, _ := json.Marshal(p)
+	_ = json.Unmarshal(text, &stored)
+	text, _ = json.Marshal(stored)
+	return shortDigest(text)
+}
+
+func secretDigests(addon types.UID, secrets map[string]string) map[string]string {
+	digests := map[string]string{}
+	for name, value := range secrets {
+		digests[name] = shortDigest(fmt.Appendf(nil, "%s %q %q", addon, name, value))
+	}
+	return digests
+}
+
+func refOfInputs(in addons.Inputs) pack.Ref {
+	return pack.Ref{Name: in.Package, OperatorVersion: in.Version, AppVersion: in.AppVersion}
+}
+
+func refOfPackage(p *addons.AddonPackage) pack.Ref {
+	return pack.Ref{Name: p.Spec.Name, OperatorVersion: p.Spec.Version, AppVersion: p.Spec.AppVersion}
+}
+
+// applied returns the inputs of the last plan that completed, even if the status does not show that yet.
+func (s *session) applied(data machine.Data) *addons.Pinned {
+	if accepted := s.addon.Status.Accepted; data.Owed == nil && accepted != nil && digestOf(accepted) == data.Run.Inputs {
+		return accepted
+	}
+	return s.addon.Status.Applied
+}
+
+// wanted resolves the spec.
+func (s *session) wanted(ctx context.Context, data machine.Data) (*inputs, error) {
+	pinned := addons.Pinned{Inputs: *s.addon.Spec.Inputs.DeepCopy()}
+	// A package that somebody uploads must not upgrade an add-on that names no version.
+	if last := s.addon.Status.Accepted; last != nil && last.Package == pinned.Package {
+		if pinned.Version == "" && cmp.Or(pinned.AppVersion, last.AppVersion) == last.AppVersion {
+			pinned.Version = last.Version
+		}
+		if pinned.Version == last.Version {
+			pinned.AppVersion = cmp.Or(pinned.AppVersion, last.AppVersion)
+		}
+	}
+	in, err := s.resolve(ctx, pinned)
+	if err != nil {
+		return nil, err
+	}
+	if len(pinned.Substitutions) > 0 && !in.pkg.Plain() {
+		return nil, finalf("substitutions are for plain manifests; %s is a KUDO package, and takes parameters", in.pkg.Ref)
+	}
+	var earlier map[string]string
+	if last := s.applied(data); last != nil && last.Package == pinned.Package {
+		earlier = openValues(last)
+	}
+	supplied := in.values()
+	in.pinned.Frozen = in.pkg.Freeze(supplied, earlier)
+	maps.DeleteFunc(in.pinned.Frozen, func(name, _ string) bool { _, found := supplied[name]; return found })
+	in.digest = digestOf(&in.pinned)
+	return in, nil
+}
+
+// resolve reads the package and the Secret as they are now.
+func (s *session) resolve(ctx context.Context, pinned addons.Pinned) (*inputs, error) {
+	s.hidden.hide(merge(pinned.Substitutions, pinned.Parameters), false)
+	pkg, digest, err := s.findPackage(ctx, refOfInputs(pinned.Inputs))
+	if err != nil {
+		return nil, err
+	}
+	in := &inputs{pinned: pinned, pkg: pkg, secrets: map[string]string{}}
+	if name := pinned.ParametersSecret; name != "" {
+		secret, err := s.get(ctx, secretRef(s.addon.Namespace, name))
+		if err != nil {
+			return nil, fmt.Errorf("parametersSecret: %w", err)
+		}
+		if secret == nil {
+			return nil, finalf("parametersSecret: there is no Secret %s/%s", s.addon.Namespace, name)
+		}
+		for key, value := range dataOf(secret) {
+			in.secrets[key] = string(value)
+		}
+		s.hidden.hide(in.secrets, true)
+	}
+	in.pinned.Version, in.pinned.AppVersion = pkg.OperatorVersion, pkg.AppVersion
+	in.pinned.PackageDigest, in.pinned.SecretDigests = digest, secretDigests(s.addon.UID, in.secrets)
+	in.digest = digestOf(&in.pinned)
+	return in, nil
+}
+
+// differences says what has changed under inputs that were pinned earlier.
+func differences(was, is addons.Pinned) string {
+	if was.PackageDigest != is.PackageDigest {
+		return fmt.Sprintf("the package %s has been replaced by one with other files", refOfInputs(was.Inputs))
+	}
+	for _, name := range slices.Sorted(maps.Keys(merge(was.SecretDigests, is.SecretDigests))) {
+		if was.SecretDigests[name] != is.SecretDigests[name] {
+			return fmt.Sprintf("the entry %s of the Secret %s has changed", name, was.ParametersSecret)
+		}
+	}
+	return ""
+}
+
+// findPackage returns the highest version that matches, and the digest of its files.
+func (s *session) findPackage(ctx context.Context, want pack.Ref) (*pack.Package, string, error) {
+	match := func(all []*addons.AddonPackage) (*addons.AddonPackage, bool) {
+		all = pack.FilterByName(all, refOfPackage, want.Name)
+		slices.SortFunc(all, func(a, b *addons.AddonPackage) int { return cmp.Compare(a.Name, b.Name) })
+		pack.Sort(all, refOfPackage)
+		return pack.FindFirstMatch(all, refOfPackage, want)
+	}
+	stored, found := match(s.Caches.Packages(s.addon.Namespace))
+	if !found || want.OperatorVersion == "" {
+		// It may have been created a moment before the Addon.
+		all, err := s.API.ListPackages(ctx, s.addon.Namespace)
+		if err != nil {
+			return nil, "", err
+		}
+		if stored, found = match(all); !found {
+			return nil, "", finalf("there is no AddonPackage for %s in the namespace %s", want, s.addon.Namespace)
+		}
+	}
+	loaded, err := s.packages.do(string(stored.UID), func() (loadedPackage, error) {
+		whole, err := s.API.GetPackage(ctx, stored.Namespace, stored.Name)
+		if err != nil {
+			return loadedPackage{}, err
+		}
+		if whole == nil || whole.UID != stored.UID {
+			return loadedPackage{}, fmt.Errorf("the AddonPackage %s has just been deleted", stored.Name)
+		}
+		pkg, err := pack.Load(whole.Spec.Files)
+		if err != nil {
+			return loadedPackage{}, finalf("AddonPackage %s: %w", stored.Name, err)
+		}
+		// Addons choose by the spec, so that is what the package is called.
+		pkg.Ref = refOfPackage(whole)
+		return loadedPackage{pkg, pkg.Files.Digest()}, nil
+	})
+	return loaded.pkg, loaded.digest, err
+}
+
+type loadedPackage struct {
+	pkg    *pack.Package
+	digest string
+}
+
+func secretRef(namespace, name string) apply.Ref {
+	return apply.Ref{APIVersion: "v1", Kind: "Secret", Namespace: namespace, Name: name}
+}
+
+// dataOf decodes a live Secret. It is nil for none.
+func dataOf(secret *object) map[string][]byte {
+	if secret == nil {
+		return nil
+	}
+	encoded, _, _ := unstructured.NestedStringMap(secret.Object, "data")
+	data := map[string][]byte{}
+	for key, text := range encoded {
+		data[key], _ = base64.StdEncoding.DecodeString(text) // The server has encoded it.
+	}
+	return data
+}

@@ -1,0 +1,230 @@
+package addon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"node-orchestrator.dev/orchestrator/actions/ledger"
+	addons "node-orchestrator.dev/orchestrator/api/addon/v1alpha1"
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	machine "node-orchestrator.dev/orchestrator/fsm/addon"
+	"node-orchestrator.dev/orchestrator/fsm/disruption"
+	"node-orchestrator.dev/orchestrator/internal/engine"
+)
+
+// subject is one version of one Addon.
+type subject struct {
+	*session
+	facts machine.Facts
+	// cursory says that an effect was running, so that nothing was observed.
+	cursory bool
+	// pinned is what the record's run renders from, if that could be rebuilt.
+	pinned *build
+	// rollback holds the inputs that the request to roll back would put in the spec.
+	rollback *addons.Inputs
+	// drift is the InSync condition, if this pass has found it out.
+	drift *metav1.Condition
+}
+
+func (s *subject) Object() engine.Object {
+	o := ObjectOf(s.addon)
+	if !Credible(s.addon, s.Clock.Now()) && RecordOf(s.addon).Epoch > s.Holds.Epoch() {
+		o.Checkpoint = "{}" // To the engine, that is a damaged one.
+	}
+	return o
+}
+
+// holding reports whether the ledger has this add-on's hold.
+func (s *session) holding() bool {
+	now := s.Clock.Now()
+	return slices.ContainsFunc(s.Holds.Held(), func(h disruption.Hold) bool {
+		return h.Holder == s.key && h.UID == string(s.addon.UID) && h.Until.After(now)
+	})
+}
+
+// rolling reports whether this pass has seen a DaemonSet that the account could
+// roll. A checkpoint's word alone, which can be forged, gets no hold.
+func (s *subject) rolling() bool {
+	for _, seen := range s.facts.Steps {
+		if seen.Rolls {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *subject) hold(until time.Time) disruption.Hold {
+	return disruption.Hold{Holder: s.key, UID: string(s.addon.UID), Until: until}
+}
+
+func ledgerError(err error) error {
+	if errors.Is(err, ledger.ErrDeposed) {
+		return fmt.Errorf("%w: %w", engine.ErrDeposed, err)
+	}
+	return err
+}
+
+// Commit takes the hold first. One write then stores the checkpoint, adds the
+// finalizer and removes the request that was answered, so that none is answered twice.
+func (s *subject) Commit(ctx context.Context, previous, next machine.Record, checkpoint string) error {
+	if until := next.Data.HoldUntil(); next.Effect != nil && holds(next.Data, next.Effect.Step) && s.rolling() {
+		refusal, err := s.Holds.Acquire(ctx, s.hold(until), s.Clock.Now())
+		if err != nil {
+			return ledgerError(err)
+		}
+		if refusal != nil && next.Seq != previous.Seq {
+			return engine.ErrStale
+		}
+	}
+	changed := s.addon.DeepCopy()
+	metav1.SetMetaDataAnnotation(&changed.ObjectMeta, own.CheckpointAnnotation, checkpoint)
+	if changed.DeletionTimestamp == nil && next.Data.Run.Serial > 0 && !slices.Contains(changed.Finalizers, addons.Finalizer) {
+		changed.Finalizers = append(changed.Finalizers, addons.Finalizer)
+	}
+	if answer := next.Data.Answer; answer.Serial != previous.Data.Answer.Serial {
+		delete(changed.Annotations, annotationOf(answer.Type))
+		if answer.Type == machine.RollBack && answer.Accepted {
+			changed.Spec.Inputs = *s.rollback
+		}
+	}
+	if err := s.advance(s.API.Patch(ctx, s.addon, changed)); err != nil {
+		return err
+	}
+	if next.Data.Run.Serial != previous.Data.Run.Serial {
+		// The facts are those of the run that has ended.
+		s.pinned, _ = s.builds.get(next.Data.Run.Inputs)
+		s.facts.Steps, s.drift = nil, nil
+	}
+	if next.Seq != previous.Seq {
+		s.announce(previous, next)
+	}
+	return nil
+}
+
+// holds reports whether a step may roll a DaemonSet.
+func holds(data machine.Data, step int) bool {
+	a := data.Run.Attempt(step)
+	if step == machine.Repair {
+		a = data.Repair
+	}
+	return a != nil && a.Hold
+}
+
+// Publish gives up the hold before it shows that a step has ended, and drops the finalizer last.
+func (s *subject) Publish(ctx context.Context, record machine.Record) error {
+	if s.cursory {
+		return nil
+	}
+	if err := s.keepHold(ctx, record); err != nil {
+		return ledgerError(err)
+	}
+	if record.Seq == 0 {
+		return nil
+	}
+	if record.State != machine.Removed {
+		status, err := s.statusOf(ctx, record)
+		if final(err) {
+			return nil // The next pass has it among its facts.
+		}
+		if err != nil {
+			return errors.New(s.hidden.scrub(err.Error()))
+		}
+		return s.putStatus(ctx, status)
+	}
+	if !slices.Contains(s.addon.Finalizers, addons.Finalizer) {
+		return nil
+	}
+	changed := s.addon.DeepCopy()
+	changed.Finalizers = slices.DeleteFunc(changed.Finalizers, func(f string) bool { return f == addons.Finalizer })
+	return s.advance(s.API.Patch(ctx, s.addon, changed))
+}
+
+// keepHold makes the ledger agree with the record. While a DaemonSet rolls, it
+// puts back a hold that was lost, as soon as the ledger allows that.
+func (s *subject) keepHold(ctx context.Context, record machine.Record) error {
+	until := record.Data.HoldUntil()
+	if until.IsZero() {
+		return s.Holds.Release(ctx, s.key)
+	}
+	if record.Effect != nil || !s.holding() && !s.rolling() {
+		return nil
+	}
+	_, err := s.Holds.Acquire(ctx, s.hold(until), s.Clock.Now())
+	return err
+}
+
+// catchUp writes the status if what later decisions read from it is behind the record.
+func (s *subject) catchUp(ctx context.Context, record machine.Record) error {
+	shown, run := s.addon.Status.Plan, record.Data.Run
+	if shown != nil && shown.Run == run.Serial && (shown.Finished == nil) == run.Running() {
+		return nil
+	}
+	status, err := s.statusOf(ctx, record)
+	if err != nil {
+		return err
+	}
+	if err := s.putStatus(ctx, status); err != nil {
+		return passError{err}
+	}
+	return nil
+}
+
+func (s *subject) putStatus(ctx context.Context, status addons.AddonStatus) error {
+	if equality.Semantic.DeepEqual(status, s.addon.Status) {
+		return nil
+	}
+	return s.advance(s.API.PutStatus(ctx, s.addon, status))
+}
+
+func (s *subject) Unreadable(ctx context.Context, cause error) error {
+	const reason = "CheckpointUnreadable"
+	status := *s.addon.Status.DeepCopy()
+	status.Message = fmt.Sprintf("%v. Nothing is done, since a step could be repeated. Removing the annotation %s "+
+		"lets the add-on go on from its status, and starts an unfinished plan again", cause, own.CheckpointAnnotation)
+	for _, kind := range []string{addons.ConditionReady, addons.ConditionProgressing} {
+		meta.SetStatusCondition(&status.Conditions, s.condition(kind, false, reason, status.Message))
+	}
+	if status.Message != s.addon.Status.Message {
+		s.Events.Event(s.addon, corev1.EventTypeWarning, reason, status.Message)
+	}
+	return s.putStatus(ctx, status)
+}
+
+func (s *subject) advance(written *addons.Addon, err error) error {
+	if err == nil {
+		s.addon = written
+	}
+	return err
+}
+
+// announce raises the events of a transition that has been committed.
+func (s *subject) announce(previous, next machine.Record) {
+	was, is := previous.Data, next.Data
+	event := func(happened bool, eventType, reason, message string) {
+		if happened {
+			s.Events.Event(s.addon, eventType, reason, message)
+		}
+	}
+	const normal, warning = corev1.EventTypeNormal, corev1.EventTypeWarning
+	ended, answered := was.Run.Running() && !is.Run.Running(), is.Answer.Serial != was.Answer.Serial
+	event(answered && is.Answer.Accepted, normal, "RequestAccepted", fmt.Sprintf("%s: %s", is.Answer.Type, is.Answer.Message))
+	event(answered && !is.Answer.Accepted, warning, "RequestRefused", fmt.Sprintf("%s: %s", is.Answer.Type, is.Answer.Message))
+	event(is.Refusal != "" && is.Refusal != was.Refusal, warning, reasonInvalid, is.Refusal)
+	event(is.Run.Serial != was.Run.Serial, normal, "PlanStarted", next.Reason)
+	event(ended && is.Run.Complete(), normal, "PlanComplete", is.Run.Title()+" is complete")
+	if failure := is.Run.Failure; failure != nil {
+		event(ended, warning, "PlanFailed", is.Run.Title()+" has failed: "+failure.Message)
+	}
+	event(next.State == machine.Blocked && previous.State != next.State, normal, reasonHeldBack, next.Reason)
+	event(is.Repair != nil && was.Repair == nil, normal, "Repairing", next.Reason)
+	event(next.State == machine.Removed && is.Run.Serial > 0 && (is.Run.Trigger != machine.Delete || !is.Run.Complete()),
+		warning, "UninstallSkipped", next.Reason)
+}
