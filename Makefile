@@ -3,6 +3,7 @@ SEEDS ?= 100000
 REMEDIATIONS ?= 500
 FAULTS ?= 100
 SEED ?= 0
+VERSION ?= $(shell sed -n 's/^appVersion: //p' deploy/Chart.yaml)
 
 # -count=1 because go's test cache cannot see that a test runs the built product.
 # -parallel because most tests wait for other processes rather than compute.
@@ -10,7 +11,7 @@ GOTEST = CGO_ENABLED=1 go test -race -count=1 -parallel=4 -timeout=30m
 # Without cgo, Go and make are enough.
 GO = CGO_ENABLED=0 go
 
-.PHONY: build demo test test-shared lint generate simulate mutate chaos bench test-setup
+.PHONY: build demo test test-shared lint generate simulate mutate chaos bench release test-setup
 
 build:
 	$(GO) build -o bin/orchestrator ./cmd/orchestrator
@@ -32,7 +33,7 @@ test-setup:
 	$(GO) run ./test/sandbox/cmd/prepare -race
 
 lint:
-	CGO_ENABLED=0 hack/golangci-lint run --allow-serial-runners ./...
+	CGO_ENABLED=0 "$$(hack/tool golangci-lint)" run --allow-serial-runners ./...
 
 generate:
 	$(GO) generate ./...
@@ -50,3 +51,13 @@ chaos:
 bench:
 	$(GO) run ./test/sandbox/cmd/prepare
 	$(GO) test -p=1 -timeout=60m -run='^$$' -bench=. -benchmem ./...
+
+release:
+	rm -rf dist
+	set -e; for arch in amd64 arm64; do \
+		binary=dist/orchestrator-$(VERSION)-linux-$$arch; \
+		GOOS=linux GOARCH=$$arch $(GO) build -trimpath -ldflags='-s -w -X main.version=$(VERSION)' -o $$binary ./cmd/orchestrator; \
+		$(GO) run ./deploy/release -binary $$binary -version $(VERSION) -o dist/image-$(VERSION)-linux-$$arch.tar; \
+	done
+	"$$(hack/tool helm)" package deploy --version $(VERSION) --app-version $(VERSION) --destination dist
+	cd dist && sha256sum -- * >SHA256SUMS

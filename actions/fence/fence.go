@@ -17,6 +17,8 @@ type Options struct {
 	AgentDir string
 	// AllowScripts admits options that run code or write files of the user's choice.
 	AllowScripts bool
+	// PreferBuiltin has the built-in drivers stand in for fence_redfish and fence_ipmilan.
+	PreferBuiltin bool
 	// Concurrency bounds the agents that run at once. The default is 32.
 	// Built-in drivers have a separate bound, eight times as large.
 	Concurrency int

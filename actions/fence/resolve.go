@@ -17,7 +17,7 @@ const minHidden = 4
 // Resolve checks src against its agent's metadata, and contacts no device. The
 // error is a *Problem, ErrLoading or the context's. It waits a second at most.
 func (r *Runner) Resolve(ctx context.Context, src Source) (Device, error) {
-	builtin, isBuiltin := driver.Find(src.Agent)
+	builtin, isBuiltin := driver.Find(src.Agent, r.opts.PreferBuiltin)
 	agent := builtin.Metadata
 	if !isBuiltin {
 		var err error

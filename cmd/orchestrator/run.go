@@ -49,6 +49,7 @@ func newRunCommand() *cobra.Command {
 	flags.DurationVar(&config.LeaseDuration, "lease-duration", 15*time.Second, "how long the standby waits for a silent leader")
 	flags.IntVar(&config.AgentConcurrency, "agent-concurrency", 32, "fence agents that may run at once; each Python agent takes about 20 MiB")
 	flags.BoolVar(&config.AllowAgentScripts, "allow-agent-scripts", false, "admit agent options that run code or write files, such as password_script")
+	flags.BoolVar(&config.BuiltinDrivers, "builtin-drivers", false, "have the built-in drivers stand in for fence_redfish and fence_ipmilan")
 	flags.BoolVar(&config.LegacyTaint, "legacy-no-execute-taint", false, "taint as FAR did up to 0.6, which evicts pods before the node is fenced")
 	flags.DurationVar(&config.DeviceCheckInterval, "device-check-interval", time.Hour, "time between two status reads of each fence device that a template covers; 0 turns them off")
 	flags.IntVar(&config.HistoryEntries, "history-entries", 1_000_000, "most transitions to keep")

@@ -40,6 +40,7 @@ type Config struct {
 	LeaseDuration                   time.Duration
 	AgentConcurrency                int
 	AllowAgentScripts, LegacyTaint  bool
+	BuiltinDrivers bool
 	DeviceCheckInterval             time.Duration
 	HistoryEntries                  int
 	HistoryAge                      time.Duration
@@ -210,7 +211,7 @@ func (s *service) assembleNodeWorkflows() error {
 	s.remediations = newRemediations(s)
 	s.fencing = s.metrics.NewFencing(s.remediations.records)
 	s.devices = fence.NewRunner(fence.Options{
-		AgentDir: s.AgentDir, AllowScripts: s.AllowAgentScripts, Concurrency: s.AgentConcurrency,
+		AgentDir: s.AgentDir, AllowScripts: s.AllowAgentScripts, PreferBuiltin: s.BuiltinDrivers, Concurrency: s.AgentConcurrency,
 		Hold: s.store.Lock(), Observe: s.fencing.Command,
 	})
 	s.assembleChecker()

@@ -25,12 +25,12 @@ type Driver struct {
 	configure func(*Config, settings) error
 }
 
-// Find returns the driver with the given agent name.
-func Find(name string) (Driver, bool) {
-	switch name {
-	case "fence_builtin_redfish":
+// Find returns the driver with the given agent name. With standIn, the name of the agent that it imitates will do.
+func Find(name string, standIn bool) (Driver, bool) {
+	switch {
+	case name == "fence_builtin_redfish", standIn && name == "fence_redfish":
 		return redfishDriver, true
-	case "fence_builtin_ipmi":
+	case name == "fence_builtin_ipmi", standIn && name == "fence_ipmilan":
 		return ipmiDriver, true
 	}
 	return Driver{}, false

@@ -1,0 +1,108 @@
+rule_files: [alerts.yaml]
+tests:
+  - name: a power-on that a retry mends is quiet, and one that stays stuck pages once for both replicas
+    interval: 1m
+    input_series:
+      - {series: 'orchestrator_power_ons_stuck{pod="a"}', values: '1 1 1 0x6 1x10'}
+      - {series: 'orchestrator_power_ons_stuck{pod="b"}', values: '1 1 1 0x6 1x10'}
+    alert_rule_test:
+      - {alertname: NodeOrchestratorMachineLeftOff, eval_time: 2m}
+      - {alertname: NodeOrchestratorMachineLeftOff, eval_time: 8m}
+      - alertname: NodeOrchestratorMachineLeftOff
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: A machine that was fenced has not been powered on again
+              runbook: docs/runbooks.md#a-machine-is-left-off
+  - name: a machine whose power-on was forgiven
+    interval: 1m
+    input_series:
+      - {series: 'orchestrator_machines_left_off_total', values: '0x4 1x60'}
+    alert_rule_test:
+      - alertname: NodeOrchestratorMachineLeftOff
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: A machine that was fenced has not been powered on again
+              runbook: docs/runbooks.md#a-machine-is-left-off
+      - {alertname: NodeOrchestratorMachineLeftOff, eval_time: 50m}
+  - name: a failure that an escalation mends is quiet
+    interval: 1m
+    input_series:
+      - {series: 'orchestrator_machines{workflow="remediation", state="Failed"}', values: '1x9 0x9 1x20'}
+      - {series: 'orchestrator_machines{workflow="remediation", state="Succeeded"}', values: '3x40'}
+    alert_rule_test:
+      - {alertname: NodeOrchestratorFencingFailed, eval_time: 9m}
+      - {alertname: NodeOrchestratorFencingFailed, eval_time: 18m}
+      - alertname: NodeOrchestratorFencingFailed
+        eval_time: 37m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: A node could not be fenced, so its workloads are still bound to it
+              runbook: docs/runbooks.md#fencing-has-failed
+  - name: holds, quarantines and halts
+    interval: 1m
+    input_series:
+      - {series: 'orchestrator_domains_held', values: '0x4 1x10'}
+      - {series: 'orchestrator_nodes_quarantined', values: '0x4 1x10'}
+      - {series: 'orchestrator_rollout_halted{policy="workers"}', values: '0x4 1x10'}
+      - {series: 'orchestrator_rollout_halted{policy="storage"}', values: '0x15'}
+    alert_rule_test:
+      - {alertname: NodeOrchestratorDomainHeld, eval_time: 7m}
+      - alertname: NodeOrchestratorDomainHeld
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: Too many nodes of one failure domain are failing, so none of them is fenced
+              runbook: docs/runbooks.md#a-domain-is-held
+      - {alertname: NodeOrchestratorNodeQuarantined, eval_time: 4m}
+      - alertname: NodeOrchestratorNodeQuarantined
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A node keeps failing, and is no longer fenced
+              runbook: docs/runbooks.md#a-node-is-quarantined
+      - {alertname: NodeOrchestratorRolloutHalted, eval_time: 4m}
+      - alertname: NodeOrchestratorRolloutHalted
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, policy: workers}
+            exp_annotations:
+              summary: The rollout of policy workers has halted after a failed update
+              runbook: docs/runbooks.md#a-rollout-is-halted
+  - name: a device must miss two hourly checks
+    interval: 1m
+    input_series:
+      - {series: 'orchestrator_device_findings{finding="Unreachable"}', values: '1x59 0x59 1x130'}
+      - {series: 'orchestrator_device_findings{finding="NotCheckable"}', values: '5x250'}
+    alert_rule_test:
+      - {alertname: NodeOrchestratorBMCUnreachable, eval_time: 59m}
+      - {alertname: NodeOrchestratorBMCUnreachable, eval_time: 130m}
+      - alertname: NodeOrchestratorBMCUnreachable
+        eval_time: 245m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A fence device does not answer or refuses its login, so its node could not be fenced
+              runbook: docs/runbooks.md#a-bmc-is-unreachable
+  - name: a failover is quiet, and neither the add-ons' leader nor silence hides the loss of both replicas
+    interval: 1m
+    input_series:
+      - {series: 'orchestrator_leader{job="node-orchestrator", pod="a"}', values: '1 1 0x8 stale'}
+      - {series: 'orchestrator_leader{job="node-orchestrator", pod="b"}', values: '0 0 0 1x7 stale'}
+      - {series: 'orchestrator_leader{job="node-orchestrator-addons"}', values: '1x30'}
+    alert_rule_test:
+      - {alertname: NodeOrchestratorNoLeader, eval_time: 2m}
+      - {alertname: NodeOrchestratorNoLeader, eval_time: 9m}
+      - alertname: NodeOrchestratorNoLeader
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: No replica leads, so no failed node is fenced
+              runbook: docs/runbooks.md#there-is-no-leader

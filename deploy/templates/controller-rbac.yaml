@@ -1,0 +1,126 @@
+{{- define "orchestrator.clusterRules" }}
+{{- $c := .Values.controller }}
+- {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
+- {apiGroups: [fence-agents-remediation.medik8s.io], resources: [fenceagentsremediations, fenceagentsremediationtemplates], verbs: [get, list, watch]}
+- {apiGroups: [remediation.medik8s.io], resources: [nodehealthchecks], verbs: [get, list, watch]}
+- {apiGroups: [node-orchestrator.dev], resources: [disruptionpolicies, nodeupdatepolicies, addons], verbs: [get, list, watch]}
+# The Leases of the tools that we replace, wherever they run, and the kubelets' heartbeats.
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch]}
+{{- if $c.admin.tlsSecret }}
+- {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+- {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+{{- end }}
+{{- if not $c.observeOnly }}
+- {apiGroups: [""], resources: [nodes], verbs: [patch]}
+- {apiGroups: [""], resources: [events], verbs: [create, patch]}
+{{- if has "remediation" $c.workflows }}
+- {apiGroups: [""], resources: [pods], verbs: [list, delete]}
+- {apiGroups: [fence-agents-remediation.medik8s.io], resources: [fenceagentsremediations, fenceagentsremediations/status, fenceagentsremediationtemplates/status], verbs: [patch]}
+{{- end }}
+{{- if has "health" $c.workflows }}
+- {apiGroups: [remediation.medik8s.io], resources: [nodehealthchecks], verbs: [patch]}
+- {apiGroups: [remediation.medik8s.io], resources: [nodehealthchecks/status], verbs: [update]}
+{{- end }}
+{{- if has "update" $c.workflows }}
+- {apiGroups: [node-orchestrator.dev], resources: [nodeupdatepolicies], verbs: [patch]}
+- {apiGroups: [node-orchestrator.dev], resources: [nodeupdatepolicies/status], verbs: [update]}
+- {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+- {apiGroups: [apps], resources: [daemonsets], verbs: [get]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+{{- end }}
+{{- if or (has "health" $c.workflows) (has "update" $c.workflows) }}
+# The medik8s node Leases. Their namespace is shared with other tools, so the chart cannot own it or a Role in it;
+# the admission policy node-orchestrator-leases confines these rights to it.
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, update, delete]}
+- {apiGroups: [""], resources: [namespaces], verbs: [create]}
+{{- end }}
+{{- if .Values.admission.enabled }}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+  resourceNames: [node-orchestrator]
+  verbs: [get, list, watch, patch]
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "orchestrator.namespaceRules" }}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, update]}
+- {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch]}
+{{- if not .Values.controller.observeOnly }}
+- {apiGroups: [""], resources: [configmaps], verbs: [create, update]}
+{{- if .Values.admission.enabled }}
+- {apiGroups: [""], resources: [secrets], verbs: [create]}
+- {apiGroups: [""], resources: [secrets], resourceNames: [node-orchestrator-admission], verbs: [update]}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- $c := .Values.controller }}
+{{- $us := dict "account" "node-orchestrator" "accountNamespace" .Release.Namespace -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: node-orchestrator
+  namespace: {{ quote .Release.Namespace }}
+{{- include "orchestrator.grant" (merge (dict "name" "node-orchestrator" "rules" (include "orchestrator.clusterRules" .)) $us) }}
+{{- include "orchestrator.grant" (merge (dict "name" "node-orchestrator" "namespace" .Release.Namespace "rules" (include "orchestrator.namespaceRules" .)) $us) }}
+{{- range prepend $c.secretNamespaces .Release.Namespace | uniq }}
+{{- include "orchestrator.grant" (merge (dict "name" "node-orchestrator-secrets" "namespace" . "rules" `- {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}`) $us) }}
+{{- end }}
+---
+# Lets any health check, ours or NHC, use our remediations.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: node-orchestrator-ext-remediation
+  labels: {rbac.ext-remediation/aggregate-to-ext-remediation: "true"}
+rules:
+  - {apiGroups: [fence-agents-remediation.medik8s.io], resources: [fenceagentsremediationtemplates], verbs: [get, list, watch]}
+  - {apiGroups: [fence-agents-remediation.medik8s.io], resources: [fenceagentsremediations], verbs: [get, list, watch, create, update, patch, delete]}
+{{- if and (has "health" $c.workflows) (not $c.observeOnly) }}
+---
+# Lets our health checks use any remediator that publishes such a role.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: node-orchestrator-remediators
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels: {rbac.ext-remediation/aggregate-to-ext-remediation: "true"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: node-orchestrator-remediators
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: node-orchestrator-remediators}
+subjects:
+  - {kind: ServiceAccount, name: node-orchestrator, namespace: {{ quote .Release.Namespace }}}
+{{- end }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: node-orchestrator-leases
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [coordination.k8s.io], apiVersions: [v1], resources: [leases], operations: [CREATE, UPDATE, DELETE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [namespaces], operations: [CREATE]}
+  matchConditions:
+    - name: controller
+      expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:node-orchestrator"
+  validations:
+    - expression: >-
+        request.resource.resource == "namespaces" ? object.metadata.name == "medik8s-leases"
+        : request.namespace in ["medik8s-leases", {{ quote .Release.Namespace }}]
+      message: the orchestrator may write Leases only in its own namespace and in medik8s-leases, and create no other namespace
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: node-orchestrator-leases
+spec:
+  policyName: node-orchestrator-leases
+  validationActions: [Deny]

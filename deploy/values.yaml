@@ -1,0 +1,92 @@
+# The chart is installed once in a cluster, so its objects have fixed names.
+
+image:
+  repository: node-orchestrator
+  # Empty means the chart's appVersion. Append -agents for the image with all fence agents.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+priorityClassName: system-cluster-critical
+
+controller:
+  # Two, so that one can fence the other's node. Use 1 only on a cluster of one node.
+  replicas: 2
+  workflows: [health, remediation, update]
+  # Record what would be done, and change nothing.
+  observeOnly: false
+  # Have the built-in drivers stand in for fence_redfish and fence_ipmilan, which the small image lacks.
+  builtinDrivers: true
+  # Secrets can be read in the release's namespace and in these, which must exist.
+  secretNamespaces: []
+  logLevel: info
+  extraArgs: []
+  # Must exceed the longest timeout of a remediation, since a reboot command is left to finish.
+  terminationGracePeriodSeconds: 90
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+  nodeSelector: {}
+  # Added to those for the control plane and for critical add-ons.
+  tolerations: []
+  storage:
+    # emptyDir survives a container's restart. hostPath and claim survive the pod too; see docs/install.md.
+    type: emptyDir
+    hostPath: /var/lib/node-orchestrator
+    claim:
+      size: 2Gi
+      storageClassName: ""
+  admin:
+    # A kubernetes.io/tls Secret. With one, the admin port leaves loopback and demands Kubernetes tokens.
+    tlsSecret: ""
+
+# Refuses faulty fencing and health objects when they are applied. It never blocks while it is down.
+admission:
+  enabled: true
+
+# The DisruptionPolicy named default. Set create to false if you manage that yourself.
+disruptionPolicy:
+  create: true
+  spec:
+    topologyKey: topology.kubernetes.io/zone
+    maxDisrupted: 34%
+    maxUnhealthyPerDomain: 50%
+    fenceLimit: {count: 3, period: 24h}
+
+# The node agent, which installs OS updates.
+agent:
+  enabled: false
+  # It must admit privileged pods.
+  namespace: kube-system
+  # bottlerocket or linux. The latter needs the -agents image, for nsenter.
+  platform: bottlerocket
+  # Empty means image.tag, with -agents appended for linux.
+  imageTag: ""
+  # Report what is available, and install nothing.
+  noop: false
+  linux:
+    sentinel: /var/run/reboot-required
+    # It runs in the host's mount namespace.
+    rebootCommand: /bin/systemctl reboot
+  extraArgs: []
+  resources:
+    requests: {cpu: 5m, memory: 40Mi}
+  # Empty means the nodes labelled bottlerocket.aws/updater-interface-version=2.0.0, or for linux all Linux nodes.
+  nodeSelector: {}
+
+# The add-on workflow, in a Deployment and with an account of its own.
+addons:
+  enabled: false
+  # It may act as the service accounts of these namespaces, which must exist, and as no others.
+  namespaces: []
+  extraArgs: []
+  resources:
+    requests: {cpu: 20m, memory: 96Mi}
+
+monitoring:
+  # These two need the Prometheus operator's CRDs.
+  serviceMonitor: false
+  alerts: false
+  # A ConfigMap that Grafana's sidecar picks up.
+  dashboard: false
+  # For the selectors of your Prometheus.
+  labels: {}
