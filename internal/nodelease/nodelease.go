@@ -21,6 +21,12 @@ import (
 // Prefix and a node's name make that of its Lease.
 const Prefix = "node-"
 
+// UpdateHolder is our name on the Lease of a node that an update reboots.
+const UpdateHolder = "node-orchestrator-update"
+
+// CheckHolder is a NodeHealthCheck's name on a Lease, as NHC spells it.
+func CheckHolder(check string) string { return "NodeHealthCheck-" + check }
+
 // Name is that of a node's Lease.
 func Name(node string) string { return Prefix + node }
 

@@ -6,13 +6,29 @@ import (
 	"strings"
 	"testing"
 
+	"node-orchestrator.dev/orchestrator/fsm/addon"
 	"node-orchestrator.dev/orchestrator/fsm/health"
 	"node-orchestrator.dev/orchestrator/fsm/remediation"
+	"node-orchestrator.dev/orchestrator/fsm/rollout"
+	"node-orchestrator.dev/orchestrator/fsm/update"
 )
 
-//go:generate go test -run TestDiagrams . -update
+//go:generate go test -run TestDiagrams|TestFieldReference . -update
 
-var update = flag.Bool("update", false, "rewrite docs/diagrams.md")
+var rewrite = flag.Bool("update", false, "rewrite the generated pages")
+
+// generated checks that the file at path, from the repository's root, holds page.
+func generated(t *testing.T, path, page string) {
+	t.Helper()
+	if *rewrite {
+		if err := os.WriteFile(root+"/"+path, []byte(page), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if written, err := os.ReadFile(root + "/" + path); string(written) != page {
+		t.Fatalf("%s differs from the code (%v); run `make generate`", path, err)
+	}
+}
 
 // TestDiagrams keeps the documented state diagrams equal to the tables.
 func TestDiagrams(t *testing.T) {
@@ -22,16 +38,11 @@ func TestDiagrams(t *testing.T) {
 	for _, diagram := range [][2]string{
 		{"Remediation", remediation.Machine().Table.Mermaid()},
 		{"Health", health.Machine().Table.Mermaid()},
+		{"Update", update.Machine().Table.Mermaid()},
+		{"Rollout", rollout.Machine().Table.Mermaid()},
+		{"Add-on", addon.Machine().Table.Mermaid()},
 	} {
 		page.WriteString("\n## " + diagram[0] + "\n\n```mermaid\n" + diagram[1] + "```\n")
 	}
-	const path = root + "/docs/diagrams.md"
-	if *update {
-		if err := os.WriteFile(path, []byte(page.String()), 0o644); err != nil {
-			t.Fatal(err)
-		}
-	}
-	if written, err := os.ReadFile(path); err != nil || string(written) != page.String() {
-		t.Fatalf("docs/diagrams.md differs from the tables (%v); run `make generate`", err)
-	}
+	generated(t, "docs/diagrams.md", page.String())
 }

@@ -1,0 +1,111 @@
+// Package deploy_test checks what can be checked without a cluster. test/e2e/install does the rest.
+package deploy_test
+
+import (
+	"flag"
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+
+	"node-orchestrator.dev/orchestrator/test/sandbox/binaries"
+)
+
+//go:generate go test -run TestManifests . -update
+
+var update = flag.Bool("update", false, "rewrite the manifests")
+
+func run(t *testing.T, tool string, args ...string) (string, error) {
+	t.Helper()
+	path, err := binaries.Tool(tool)
+	if err != nil {
+		t.Fatal(err)
+	}
+	cmd := exec.Command(path, args...)
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+os.DevNull)
+	out, err := cmd.CombinedOutput()
+	return string(out), err
+}
+
+func render(t *testing.T, args ...string) (string, error) {
+	t.Helper()
+	return run(t, "helm", append([]string{"template", "node-orchestrator", ".", "--namespace=node-orchestrator"}, args...)...)
+}
+
+func TestManifestsAreTheChartsOutput(t *testing.T) {
+	source := regexp.MustCompile(`(?m)^# Source: .*\n|^\n`)
+	for file, args := range map[string][]string{
+		"controller": nil,
+		"agent":      {"--set=agent.enabled=true", "-s=templates/agent-rbac.yaml", "-s=templates/agent.yaml"},
+		"addons":     {"--set=addons.enabled=true,addons.namespaces={default}", "-s=templates/addons-rbac.yaml", "-s=templates/addons.yaml"},
+	} {
+		out, err := render(t, args...)
+		if err != nil {
+			t.Fatal(err, out)
+		}
+		path, want := "manifests/"+file+".yaml", "# Generated from the chart by `make generate`. DO NOT EDIT.\n"+source.ReplaceAllString(out, "")
+		if *update {
+			if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if got, err := os.ReadFile(path); string(got) != want {
+			t.Errorf("deploy/%s differs from the chart (%v); run `make generate`", path, err)
+		}
+	}
+}
+
+func TestChartRefusesBadValues(t *testing.T) {
+	for value, want := range map[string]string{
+		"controller.replica=3":                                      "replica",
+		"controller.workflows={addon}":                              "workflows",
+		"controller.storage.type=nfs":                               "storage",
+		"controller.secretNamespaces={Not_A_Name}":                  "secretNamespaces",
+		"addons.enabled=true,addons.namespaces={node-orchestrator}": "could act as the account that fences",
+	} {
+		if out, err := render(t, "--set="+value); err == nil || !strings.Contains(out, want) {
+			t.Errorf("%s: got %v, %.300s; want a refusal with %q", value, err, out, want)
+		}
+	}
+}
+
+func TestOnlyAChangeOfConfigurationChangesTheHash(t *testing.T) {
+	hash := func(value string) string {
+		out, err := render(t, "--set="+value, "-s=templates/controller.yaml")
+		if err != nil {
+			t.Fatal(err, out)
+		}
+		return regexp.MustCompile(`config-hash: \w+`).FindString(out)
+	}
+	base := hash("controller.replicas=2")
+	if base == "" || hash("controller.replicas=3") != base || hash("controller.secretNamespaces={bmc}") == base {
+		t.Errorf("the hash %q must follow the configuration, and not the number of replicas", base)
+	}
+}
+
+func TestAlertRules(t *testing.T) {
+	if out, err := run(t, "promtool", "test", "rules", "monitoring/alerts_test.yaml"); err != nil {
+		t.Fatal(err, out)
+	}
+}
+
+func TestEachAlertHasARunbook(t *testing.T) {
+	alerts, err := os.ReadFile("monitoring/alerts.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	page, err := os.ReadFile("../docs/runbooks.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	links := regexp.MustCompile(`runbook: docs/runbooks.md#(\S+)`).FindAllStringSubmatch(string(alerts), -1)
+	if want := strings.Count(string(alerts), "- alert:"); len(links) != want || want == 0 {
+		t.Errorf("%d alerts have %d runbooks", want, len(links))
+	}
+	for _, link := range links {
+		if heading := "\n## " + strings.ReplaceAll(link[1], "-", " ") + "\n"; !strings.Contains(strings.ToLower(string(page)), heading) {
+			t.Errorf("docs/runbooks.md lacks the heading %q", heading)
+		}
+	}
+}
