@@ -40,7 +40,7 @@ type Config struct {
 	LeaseDuration                   time.Duration
 	AgentConcurrency                int
 	AllowAgentScripts, LegacyTaint  bool
-	BuiltinDrivers bool
+	BuiltinDrivers                  bool
 	DeviceCheckInterval             time.Duration
 	HistoryEntries                  int
 	HistoryAge                      time.Duration

@@ -35,6 +35,8 @@ type Options struct {
 	Controllers bool
 	// NodeMonitorGrace is how long the controller manager lets a node be silent. The default is 40 s.
 	NodeMonitorGrace time.Duration
+	// Bare leaves out the chart's accounts and roles, for a test that installs the chart itself.
+	Bare bool
 	// APIServerArgs are appended to the API server's flags.
 	APIServerArgs []string
 }
@@ -90,8 +92,15 @@ func (c *Cluster) Close() {
 	}
 }
 
-// CreateNamespace creates a namespace.
+// CreateNamespace creates a namespace in which the product may read Secrets and install add-ons.
 func (c *Cluster) CreateNamespace(ctx context.Context, name string) error {
+	if err := c.createNamespace(ctx, name); err != nil {
+		return err
+	}
+	return c.openNamespace(ctx, name)
+}
+
+func (c *Cluster) createNamespace(ctx context.Context, name string) error {
 	_, err := c.Core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
 	return err
 }
@@ -109,8 +118,13 @@ func (c *Cluster) start(ctx context.Context, opts Options) error {
 	if err := c.startAPIServer(ctx, opts); err != nil {
 		return err
 	}
-	if err := c.CreateNamespace(ctx, Namespace); err != nil {
+	if err := c.createNamespace(ctx, Namespace); err != nil {
 		return err
+	}
+	if !opts.Bare {
+		if err := c.installAccess(); err != nil {
+			return err
+		}
 	}
 	for _, dir := range opts.CRDs {
 		if err := c.InstallCRDs(ctx, dir); err != nil {
