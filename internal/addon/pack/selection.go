@@ -9,11 +9,12 @@ import (
 )
 
 // Freeze returns supplied plus the value of each immutable parameter that it leaves out:
-// the one in earlier (what Freeze returned last time; nil at creation), else the default.
+// the one in earlier, which is what Freeze returned last time, or at creation (nil) the default.
+// A parameter that an upgrade makes immutable gets none, and SelectPlan asks for it.
 func (p *Package) Freeze(supplied, earlier map[string]string) map[string]string {
 	frozen := map[string]string{}
 	for _, parameter := range p.Parameters {
-		if _, kept := earlier[parameter.Name]; parameter.Immutable && (kept || parameter.Default != nil) {
+		if _, kept := earlier[parameter.Name]; parameter.Immutable && (kept || earlier == nil && parameter.Default != nil) {
 			frozen[parameter.Name] = parameter.text(earlier)
 		}
 	}
