@@ -59,7 +59,7 @@ type Config struct {
 }
 
 // Agent serves one Node. It does one thing at a time: a new order waits for
-// the work in hand, since to kill a package manager would harm the host.
+// the step in hand, since to kill a package manager would harm the host.
 type Agent struct {
 	config   Config
 	id       string // tells this process from earlier ones
@@ -110,6 +110,8 @@ func (a *Agent) Run(ctx context.Context) {
 		switch {
 		case err == nil || errors.Is(err, errSuperseded):
 			stale, pause = false, retryTime
+		case errors.Is(err, errStale):
+			stale = true
 		case ctx.Err() == nil:
 			a.config.Log.Warn("trying again", "error", err)
 			stale, idle, pause = true, wait.Jitter(pause, 0.5), min(2*pause, maxRetryTime)

@@ -28,7 +28,11 @@ type Nodes interface {
 	Patch(ctx context.Context, name string, kind types.PatchType, patch []byte, options metav1.PatchOptions, subresources ...string) (*corev1.Node, error)
 }
 
-var errSuperseded = errors.New("the order has changed")
+var (
+	// errSuperseded comes with the Node freshly read, and errStale asks for that.
+	errSuperseded = errors.New("the order has changed")
+	errStale      = errors.New("the Node has changed")
+)
 
 func (a *Agent) read(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)

@@ -21,7 +21,7 @@ const (
 
 // interrupted reports whether err says nothing about the host.
 func interrupted(ctx context.Context, err error) bool {
-	return err != nil && (ctx.Err() != nil || errors.Is(err, errSuperseded))
+	return err != nil && (ctx.Err() != nil || errors.Is(err, errSuperseded) || errors.Is(err, errStale))
 }
 
 // untilCheck returns how long it is until the next check is due.
@@ -49,15 +49,15 @@ func (a *Agent) rest(ctx context.Context) (time.Duration, error) {
 	if err != nil {
 		return 0, a.publish(ctx, a.node.running, Offer{}, err)
 	}
-	return 0, a.check(ctx, running)
+	return 0, a.check(ctx, running, a.offerUnlessChanged)
 }
 
 // check looks for an update and publishes what it finds. If it fails, there is none.
-func (a *Agent) check(ctx context.Context, running string) error {
+func (a *Agent) check(ctx context.Context, running string, look func(context.Context) (Offer, error)) error {
 	var offer Offer
 	err := a.applyPin(ctx)
 	if err == nil {
-		offer, err = a.offer(ctx)
+		offer, err = look(ctx)
 	}
 	if interrupted(ctx, err) {
 		return err
@@ -74,6 +74,24 @@ func (a *Agent) offer(ctx context.Context) (offer Offer, err error) {
 		return Offer{}, fmt.Errorf("checking for an update: %w", err)
 	}
 	return offer, nil
+}
+
+// offerUnlessChanged gives up when the Node changes, so that a slow routine check holds no order up.
+func (a *Agent) offerUnlessChanged(ctx context.Context) (Offer, error) {
+	looking, cancel := context.WithCancel(ctx)
+	changed := make(chan bool)
+	go func() {
+		if a.await(looking, forever) {
+			cancel()
+			changed <- true
+		}
+		close(changed)
+	}()
+	offer, err := a.offer(looking)
+	if cancel(); !<-changed {
+		return offer, err
+	}
+	return Offer{}, errStale
 }
 
 func (a *Agent) publish(ctx context.Context, running string, offer Offer, failure error) error {

@@ -109,7 +109,7 @@ func (a *Agent) stabilize(ctx context.Context) error {
 	if err != nil {
 		return a.fail(ctx, err)
 	}
-	return a.check(ctx, running)
+	return a.check(ctx, running, a.offer)
 }
 
 func (a *Agent) version(ctx context.Context) (running string, err error) {
