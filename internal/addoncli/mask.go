@@ -21,8 +21,13 @@ import (
 // secretParameters stands in a child's spec for those of its parameters that are kept in a Secret.
 const secretParameters = "parametersInSecret"
 
-// shortestSecret is the length below which a value is masked only in its Secret. Elsewhere it would match by chance.
-const shortestSecret = 4
+// Short values would match by chance, and be given away by what is missing from the text.
+const (
+	// shortestSecret is the length below which a value is masked only in its Secret.
+	shortestSecret = 4
+	// shortestWithin is the length from which a Secret's value is masked inside a longer text too.
+	shortestWithin = 8
+)
 
 // foldStringData does what the API server does, which would record no owner for the keys.
 func foldStringData(secret *object) {
@@ -46,7 +51,7 @@ func hiddenIn(o *object) map[string]any {
 	return manifest.Map(o.Object, "spec", secretParameters)
 }
 
-// masks hides secrets wherever they turn up: a parameter from a Secret within any text, and a Secret's value as a whole text.
+// masks has what to print for each secret value, wherever it turns up: within a text, or only as a whole one.
 type masks struct {
 	within, whole map[string]string
 }
@@ -67,6 +72,9 @@ func newMasks(parameters map[string]string, pairs []pair) masks {
 					if len(value) >= shortestSecret && m.whole[value] == "" {
 						// Two values must not look alike, or a change would not show.
 						m.whole[value] = fmt.Sprintf("<secret %d>", len(m.whole)+1)
+					}
+					if len(value) >= shortestWithin && m.within[value] == "" {
+						m.within[value] = m.whole[value]
 					}
 				}
 			}
@@ -133,12 +141,13 @@ func (m masks) diff(p pair) (string, error) {
 	named := cmp.Or(p.next, p.live)
 	name := path.Join(named.GetKind(), named.GetNamespace(), named.GetName())
 	var lines [2][]string
+	within := replacer(m.within)
 	for i, o := range []*object{p.live, p.next} {
 		if o == nil {
 			continue
 		}
 		dropBookkeeping(o)
-		text, err := yaml.Marshal(m.value(o.Object, replacer(m.within)))
+		text, err := yaml.Marshal(m.value(o.Object, within))
 		if err != nil {
 			return "", err
 		}

@@ -12,7 +12,7 @@ const (
 	// MaxRendered bounds the text, and apart from that the objects that it parses to.
 	MaxRendered = 8 << 20
 	MaxObjects  = 2000
-	MaxTime     = 10 * time.Second
+	MaxTime     = 30 * time.Second
 )
 
 // The errors of a Budget.

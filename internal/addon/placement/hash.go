@@ -104,7 +104,7 @@ func (c Conventions) Roll(object *unstructured.Unstructured, find func(Reference
 			return err
 		}
 		if source != nil {
-			contents[reference.Kind] = append(contents[reference.Kind], content(source))
+			contents[reference.Kind] = append(contents[reference.Kind], Content(source))
 		}
 	}
 	for kind, name := range map[string]string{"ConfigMap": "config", "Secret": "secrets"} {
@@ -115,8 +115,8 @@ func (c Conventions) Roll(object *unstructured.Unstructured, find func(Reference
 	return nil
 }
 
-// content is what a pod reads, so that a manifest and the object that the server makes of it hash alike.
-func content(source *unstructured.Unstructured) map[string][]byte {
+// Content is what a pod reads of a ConfigMap or Secret, so that a manifest and the object that the server makes of it hash alike.
+func Content(source *unstructured.Unstructured) map[string][]byte {
 	encoded, plain := "binaryData", "data"
 	if source.GetKind() == "Secret" {
 		encoded, plain = "data", "stringData"

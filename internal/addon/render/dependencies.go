@@ -1,6 +1,7 @@
 package render
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/md5"
 	"fmt"
@@ -54,37 +55,68 @@ func (p *pass) hash(object *unstructured.Unstructured, index int) error {
 // dependency looks in the task at index, then in the plan's earlier ones, and then in the cluster.
 // Those earlier objects are what KUDO would find in their last-applied annotations.
 func (p *pass) dependency(key manifest.Key, index int) (*unstructured.Unstructured, error) {
+	if object, found, err := p.drafted(key, index); found || err != nil {
+		return object, err
+	}
+	object, known := p.live[key]
+	if known || p.instance.Live == nil {
+		return object, nil
+	}
+	start := time.Now()
+	object, err := p.instance.Live(p.ctx, key.Kind.Kind, key.Namespace, key.Name)
+	if p.pause(start); err != nil {
+		return nil, fmt.Errorf("%w: %s %s: %w", ErrLookup, key.Kind.Kind, key.Name, err)
+	}
+	if object != nil && managed(object) {
+		if object, err = p.asDeployed(key, object); err != nil {
+			return nil, err
+		}
+	}
+	p.live[key], p.outside = object, p.outside || object != nil
+	return object, nil
+}
+
+// drafted finds the last task up to index that names an object. The object is nil if that task deletes it.
+func (p *pass) drafted(key manifest.Key, index int) (object *unstructured.Unstructured, found bool, err error) {
 	for ; index >= 0; index-- {
 		task, err := p.draft(index)
 		if err != nil {
-			return nil, err
+			return nil, false, err
 		}
 		for _, object := range slices.Backward(task.Objects) {
 			if object.GetName() != key.Name || !manifest.Is(object, "", key.Kind.Kind) || p.namespaceOf(object) != key.Namespace {
 				continue
 			}
 			if task.Kind == pack.Delete {
-				return nil, nil
+				return nil, true, nil
 			}
-			return object, nil
+			return object, true, nil
 		}
 	}
-	object, known := p.live[key]
-	if known || p.instance.Live == nil {
-		return object, nil
+	return nil, false, nil
+}
+
+// asDeployed returns the deploy plan's manifest of a live object, if their content is the same. The
+// server adds a type and turns stringData into data, so otherwise each change of plan would roll the pods.
+func (p *pass) asDeployed(key manifest.Key, live *unstructured.Unstructured) (_ *unstructured.Unstructured, err error) {
+	if p.deploy == nil {
+		if p.deploy, err = p.begin(p.ctx, pack.PlanDeploy, p.instance); err != nil {
+			return nil, err
+		}
 	}
-	defer p.pause(time.Now())
-	object, err := p.instance.Live(p.ctx, key.Kind.Kind, key.Namespace, key.Name)
-	if err != nil {
-		return nil, fmt.Errorf("%w: %s %s: %w", ErrLookup, key.Kind.Kind, key.Name, err)
+	draft, _, err := p.deploy.drafted(key, len(p.deploy.order)-1)
+	if draft != nil && maps.EqualFunc(placement.Content(draft), placement.Content(live), bytes.Equal) {
+		return draft, nil
 	}
-	p.live[key], p.outside = object, p.outside || object != nil
-	return object, nil
+	return live, err
 }
 
 // pause gives back the time since start, which was the cluster's.
 func (p *pass) pause(start time.Time) {
-	p.templates.Budget.Deadline = p.templates.Budget.Deadline.Add(time.Since(start))
+	budget := p.templates.Budget
+	if budget.Deadline = budget.Deadline.Add(time.Since(start)); p.deploy != nil {
+		p.deploy.templates.Budget.Deadline = budget.Deadline
+	}
 }
 
 // digest is zero for an object that is missing or asks to be skipped.

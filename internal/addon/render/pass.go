@@ -28,6 +28,8 @@ type pass struct {
 	drafts map[int]*Task
 	plain  *revision.Rendered
 	live   map[manifest.Key]*unstructured.Unstructured
+	// deploy drafts the deploy plan, for the manifests of live objects.
+	deploy *pass
 	// defined has the scope of each kind that the plan's CRDs define.
 	defined map[schema.GroupKind]string
 	// outside is set once the cluster has had a say in the result.
