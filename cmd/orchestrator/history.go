@@ -23,7 +23,7 @@ func addHistory(root *cobra.Command) {
 	var cursor string
 	var limit uint32
 	trail := adminclient.Trail{Client: &client}
-	workflows := append(service.Workflows(), "addon", store.OperatorWorkflow)
+	workflows := append(service.Workflows(), "rollout", "addon", store.OperatorWorkflow)
 	command := &cobra.Command{
 		Use:               "history [NODE]",
 		Short:             "Show the audit trail, which outlives the objects",

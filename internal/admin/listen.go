@@ -2,6 +2,7 @@ package admin
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -99,7 +100,7 @@ type keyPair struct {
 func (k *keyPair) load() error {
 	cert, certErr := os.ReadFile(k.CertFile)
 	key, keyErr := os.ReadFile(k.KeyFile)
-	if err := errors.Join(certErr, keyErr); err != nil || k.current != nil && bytes.Equal(cert, k.cert) && bytes.Equal(key, k.key) {
+	if err := cmp.Or(certErr, keyErr); err != nil || k.current != nil && bytes.Equal(cert, k.cert) && bytes.Equal(key, k.key) {
 		return err
 	}
 	pair, err := tls.X509KeyPair(cert, key)

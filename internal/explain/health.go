@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -203,10 +202,4 @@ func (c check) summary() view.Check {
 		shown.Summary, shown.Selected, shown.Healthy = status.Reason, *status.ObservedNodes, *status.HealthyNodes
 	}
 	return shown
-}
-
-// mentions reports whether text has the node's name as a word of its own.
-func mentions(text, node string) bool {
-	return slices.ContainsFunc(strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(" ,;:()\n", r) }),
-		func(word string) bool { return word == node })
 }

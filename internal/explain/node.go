@@ -3,6 +3,7 @@ package explain
 import (
 	"context"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -30,6 +31,7 @@ func (e *Explainer) Node(ctx context.Context, name string) (view.Explanation, er
 	x := view.Explanation{Timeline: past.timeline()}
 	x.Brief, x.Attention = s.sumUp(name, node, found)
 	for _, f := range found {
+		f.WaitingFor = strings.TrimPrefix(f.WaitingFor, "waiting for ")
 		x.Workflows, x.Attention = append(x.Workflows, f.Account), append(x.Attention, f.shared...)
 	}
 	for _, r := range s.remediations[name] {

@@ -78,7 +78,9 @@ func describeRun(f *finding, r Remediation, name string, node *corev1.Node) {
 		f.Device += " at " + d.Plan.Address
 	}
 	f.state, f.clause = view.Fencing, "is being fenced: "+record.Reason
-	f.Next, f.NextAt = nextStep(record), d.Wait.At
+	if f.Next = nextStep(record); record.Effect == nil {
+		f.NextAt = d.Wait.At
+	}
 
 	switch {
 	case record.State == machine.Invalid:
@@ -180,7 +182,7 @@ func powerOf(record *machine.Record) *view.Power {
 	switch d := record.Data; {
 	case d.Power == machine.Restored, record.State == machine.WatchingPower:
 		p.State = "on"
-	case record.State == machine.PoweringOn, record.State == machine.Restoring && d.Stuck == "":
+	case d.Stuck == "" && (record.State == machine.PoweringOn || record.State == machine.Restoring):
 	case d.SeenOff:
 		p.State = "off"
 	case !d.Touched && record.State != machine.Fencing:

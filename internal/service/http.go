@@ -37,6 +37,10 @@ func (s *service) listen() ([]port, error) {
 		name, table := w.table()
 		diagrams[name] = table.Mermaid()
 	}
+	if s.updates != nil {
+		rollout := s.updates.rollouts.Journal.Machine
+		diagrams[rollout.Name] = rollout.Table.Mermaid()
+	}
 	probes, err := net.Listen("tcp", s.MetricsAddr)
 	if err != nil {
 		return nil, fmt.Errorf("--metrics-addr: %w", err)

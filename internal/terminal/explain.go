@@ -3,6 +3,7 @@ package terminal
 import (
 	"fmt"
 	"io"
+	"strings"
 
 	"node-orchestrator.dev/orchestrator/internal/admin/view"
 )
@@ -20,8 +21,17 @@ func Explanation(out io.Writer, x view.Explanation) error {
 	if p := x.Power; p != nil {
 		s.field("Power", fmt.Sprintf("%s, by the %s %s", p.State, p.Source, s.relative(p.At)))
 	}
+	// The workflows that have nothing to do take a line each.
+	quiet := func(a view.Account) bool { return a.Cause+a.WaitingFor+a.Next == "" && len(a.Tried) == 0 }
 	for _, a := range x.Workflows {
-		s.account(a)
+		if quiet(a) {
+			s.field(title(a), join(" ", a.Summary, object(a)))
+		}
+	}
+	for _, a := range x.Workflows {
+		if !quiet(a) {
+			s.account(a)
+		}
 	}
 	if earlier := len(x.Timeline) - maxTimeline; len(x.Timeline) > 0 {
 		s.gap()
@@ -37,15 +47,24 @@ func Explanation(out io.Writer, x view.Explanation) error {
 	return s.Flush()
 }
 
+func title(a view.Account) string {
+	first := min(1, len(a.Workflow))
+	return strings.ToUpper(a.Workflow[:first]) + a.Workflow[first:]
+}
+
+func object(a view.Account) string {
+	if a.Object == "" {
+		return ""
+	}
+	return "(" + a.Object + ")"
+}
+
 func (s *sheet) account(a view.Account) {
 	s.gap()
-	switch {
-	case a.Past:
-		s.row(fmt.Sprintf("%s, %s: %s", a.Workflow, s.relative(a.Since), s.words(a.Summary)))
-	case a.Object == "":
-		s.row(a.Workflow + ": " + s.words(a.Summary))
-	default:
-		s.row(fmt.Sprintf("%s: %s (%s)", a.Workflow, s.words(a.Summary), join(", ", a.Object, a.State)))
+	if a.Past {
+		s.row(title(a) + ", " + s.relative(a.Since) + ": " + s.words(a.Summary))
+	} else {
+		s.row(title(a) + ": " + join(" ", s.words(a.Summary), object(a)))
 	}
 	s.field("  Cause", a.Cause)
 	s.field("  Device", a.Device)

@@ -55,6 +55,9 @@ func Plans(out io.Writer, plans view.Plans) error {
 		}
 		s.row("#", "NODE", "RACK", "VERSION", "REASON", "WHY")
 		for i, turn := range plan.Nodes {
+			if i > 0 && turn.Message == plan.Nodes[i-1].Message {
+				turn.Message = "" // Thousands may wait for the same.
+			}
 			s.row(fmt.Sprint(i+1), turn.Name, cmp.Or(turn.Rack, "-"), cmp.Or(join(" -> ", turn.Running, turn.Offered), "-"), turn.Reason, s.words(turn.Message))
 		}
 	}

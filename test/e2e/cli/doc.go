@@ -1,0 +1,2 @@
+// Package cli tests the read-only commands and the admin port, with the built binary.
+package cli
