@@ -21,6 +21,7 @@ const (
 const (
 	OnBegin    fsm.Event = "begin"
 	OnComplete fsm.Event = "complete"
+	OnCancel   fsm.Event = "cancel"
 	OnHalt     fsm.Event = "halt"
 	OnResume   fsm.Event = "resume"
 	OnRetry    fsm.Event = "retry"
@@ -66,6 +67,8 @@ type Facts struct {
 	// PolicyUID and Members are the policy's. Members are sorted by name.
 	PolicyUID string
 	Members   []Member
+	// Void says why the policy selects no node any more, if it is deleted or invalid.
+	Void string
 	// Resume and Retry hold an operator's note, if there is such a request.
 	Resume, Retry *string
 	// Wake is when the plan or the status is due to change.
@@ -84,6 +87,7 @@ func newTable() *fsm.Table {
 	t, err := fsm.NewTable(Idle,
 		fsm.Row{Event: OnBegin, From: []fsm.State{Idle, Rolling}, To: Rolling},
 		fsm.Row{Event: OnComplete, From: []fsm.State{Rolling}, To: Idle},
+		fsm.Row{Event: OnCancel, From: []fsm.State{Rolling}, To: Idle},
 		fsm.Row{Event: OnHalt, From: all, To: Halted},
 		fsm.Row{Event: OnResume, From: all, To: Idle},
 		fsm.Row{Event: OnRetry, From: all, To: Idle},
@@ -125,6 +129,8 @@ func decide(record Record, facts Facts, _ *fsm.Result, _ time.Time) fsm.Step[Dat
 	case record.State == Idle && pending > 0, record.State == Rolling && again:
 		data.Round++
 		return to(OnBegin, "nodes have an update to install")
+	case record.State == Rolling && pending == 0 && facts.Void != "":
+		return to(OnCancel, facts.Void)
 	case record.State == Rolling && pending == 0:
 		return to(OnComplete, "no node has an update left to install")
 	}

@@ -50,6 +50,8 @@ func newsOfRollout(event fsm.Event) news {
 		return news{reason: "RolloutStarted"}
 	case rollout.OnComplete:
 		return news{reason: "RolloutCompleted"}
+	case rollout.OnCancel:
+		return news{reason: "RolloutCancelled", warning: true}
 	case rollout.OnHalt:
 		return news{reason: "RolloutHalted", warning: true}
 	}

@@ -37,6 +37,8 @@ func (s *nodeSubject) Facts(ctx context.Context, record machine.Record) (machine
 	case state == machine.Soaking && record.Data.Wait.Remaining(s.Clock.Now()) == 0:
 		if v := s.query(ctx, s.policy, record.Data.Wait.At); v.err == nil {
 			facts.Gate = &v.firing
+		} else {
+			s.WakeRollout(s.policy.Name) // Its status says why the soak goes on.
 		}
 	case machine.Stoppable(state):
 		return facts, s.obstacles(ctx, record, &facts)

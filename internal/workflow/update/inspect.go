@@ -34,7 +34,7 @@ func (in *Inspector) Inspect(scene Scene) (found []Inspection) {
 	for _, p := range w.policies {
 		fleet := r.fleet(p, w)
 		plan := fleet.Plan(func(rollout.Member, *disruption.Pool) machine.Obstacle { return machine.Obstacle{} })
-		found = append(found, Inspection{p.Policy, statusOf(p, fleet, plan, func(string) string { return "" }), fleet})
+		found = append(found, Inspection{p.Policy, statusOf(p, fleet, plan, func(rollout.Member) string { return "" }), fleet})
 	}
 	return found
 }

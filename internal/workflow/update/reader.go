@@ -85,6 +85,9 @@ func (r *reader) member(node *corev1.Node) rollout.Member {
 		}
 		m.Undriven = machine.Obstacle{Reason: reasonObserving, Message: message}
 	}
+	if !Involved(node) {
+		return m // Nobody would tell us to forget it.
+	}
 	if r.nodes == nil {
 		r.nodes = map[string]readNode{}
 	}

@@ -78,6 +78,11 @@ func (s *policySubject) Facts(ctx context.Context, record rollout.Record) (rollo
 		PolicyUID: string(s.policy.UID), Members: s.nodes.Members, Wake: s.planned.Wake,
 		Resume: request(s.policy.Annotations, own.ResumeAnnotation), Retry: request(s.policy.Annotations, own.RetryAnnotation),
 	}
+	if s.policy.DeletionTimestamp != nil {
+		facts.Void = "the policy is being deleted"
+	} else if s.read.invalid != nil {
+		facts.Void = "the policy's spec is invalid"
+	}
 	last, _ := s.notes.published.get(s.policy.Name)
 	if due := last.Add(statusPace); s.nodes.Now.Before(due) && !s.nodes.Now.Before(last) {
 		if s.quiet = true; facts.Wake.IsZero() || due.Before(facts.Wake) {
@@ -114,22 +119,42 @@ func (s *policySubject) Publish(ctx context.Context, record rollout.Record) erro
 		return nil // The plan is of the record before. The pass that follows each commit makes a new one.
 	}
 	s.signal()
-	underway := slices.ContainsFunc(s.nodes.Members, func(m rollout.Member) bool { return machine.Underway(m.State) })
-	if record.State != rollout.Rolling && !underway && slices.Contains(s.policy.Finalizers, api.Finalizer) {
-		others := slices.DeleteFunc(slices.Clone(s.policy.Finalizers), func(f string) bool { return f == api.Finalizer })
-		if err := s.advance(s.API.PatchPolicy(ctx, s.policy, Patch{Finalizers: &others})); err != nil || s.policy.DeletionTimestamp != nil {
+	if record.State != rollout.Rolling {
+		if gone, err := s.letGo(ctx, s.nodes); gone || err != nil {
 			return err
 		}
 	}
 	if s.quiet {
 		return nil
 	}
-	status := statusOf(s.read, s.nodes, s.planned, func(node string) string {
-		blockers, _ := s.notes.blockers.get(node)
-		return blockers
-	})
+	status := statusOf(s.read, s.nodes, s.planned, s.delayOf)
 	status.Nodes = status.Nodes[:min(len(status.Nodes), listedNodes)]
 	return s.show(ctx, status)
+}
+
+// letGo removes our finalizer, unless a node is under way, and reports whether that ends the policy.
+func (s *policySubject) letGo(ctx context.Context, fleet rollout.Fleet) (gone bool, err error) {
+	underway := slices.ContainsFunc(fleet.Members, func(m rollout.Member) bool { return machine.Underway(m.State) })
+	if underway || !slices.Contains(s.policy.Finalizers, api.Finalizer) {
+		return false, nil
+	}
+	others := slices.DeleteFunc(slices.Clone(s.policy.Finalizers), func(f string) bool { return f == api.Finalizer })
+	return s.policy.DeletionTimestamp != nil, s.advance(s.API.PatchPolicy(ctx, s.policy, Patch{Finalizers: &others}))
+}
+
+// delayOf says what keeps a node that is under way, where its record does not.
+func (s *policySubject) delayOf(m rollout.Member) string {
+	switch m.State {
+	case machine.Draining:
+		if blockers, _ := s.notes.blockers.get(m.Name); blockers != "" {
+			return fmt.Sprintf("%.600s; the drain is given up at %s", blockers, m.Data.Wait.At.UTC().Format(time.RFC3339))
+		}
+	case machine.Soaking:
+		if last, _ := s.notes.queries.get(s.policy.Name); last.value.err != nil && m.Data.Wait.Remaining(s.nodes.Now) == 0 {
+			return "the soak is over, but " + last.value.obstacle().Message
+		}
+	}
+	return ""
 }
 
 // signal wakes the nodes that may start, and those that must stop.
@@ -171,6 +196,10 @@ func (s *policySubject) show(ctx context.Context, status api.NodeUpdatePolicySta
 }
 
 func (s *policySubject) Unreadable(ctx context.Context, cause error) error {
+	if s.policy.DeletionTimestamp != nil {
+		_, err := s.letGo(ctx, s.fleet(s.reader.policy(s.policy)))
+		return err
+	}
 	status := *s.policy.Status.DeepCopy()
 	status.Phase = phaseInvalid
 	meta.SetStatusCondition(&status.Conditions, metav1.Condition{

@@ -1,6 +1,7 @@
 package update
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -45,19 +46,16 @@ func Preview(policy *Policy, scene Scene) api.NodeUpdatePolicyStatus {
 	p := r.policy(policy)
 	fleet := r.fleet(p, w)
 	plan := fleet.Plan(func(rollout.Member, *disruption.Pool) machine.Obstacle { return machine.Obstacle{} })
-	return statusOf(p, fleet, plan, func(string) string { return "" })
+	return statusOf(p, fleet, plan, func(rollout.Member) string { return "" })
 }
 
-func statusOf(p *readPolicy, fleet rollout.Fleet, plan rollout.Plan, blockers func(node string) string) api.NodeUpdatePolicyStatus {
+func statusOf(p *readPolicy, fleet rollout.Fleet, plan rollout.Plan, delay func(rollout.Member) string) api.NodeUpdatePolicyStatus {
 	status := api.NodeUpdatePolicyStatus{ObservedGeneration: p.Generation, Phase: string(fleet.Record.State), Selected: int32(len(fleet.Members))}
 	for _, m := range fleet.Members {
 		if !machine.Underway(m.State) {
 			continue
 		}
-		doing := machine.Obstacle{Reason: string(m.State), Message: m.Doing}
-		if text := blockers(m.Name); text != "" && m.State == machine.Draining {
-			doing.Message = fmt.Sprintf("%.600s; the drain is given up at %s", text, m.Data.Wait.At.UTC().Format(time.RFC3339))
-		}
+		doing := machine.Obstacle{Reason: string(m.State), Message: cmp.Or(delay(m), m.Doing)}
 		status.Nodes = append(status.Nodes, nodeStatus(m, doing, m.Since))
 	}
 	status.Updating = int32(len(status.Nodes))
