@@ -1,0 +1,133 @@
+package updates_test
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	api "node-orchestrator.dev/orchestrator/api/update/v1alpha1"
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	machine "node-orchestrator.dev/orchestrator/fsm/update"
+	"node-orchestrator.dev/orchestrator/test/sandbox"
+)
+
+var transition = regexp.MustCompile(`"from":"(\w+)","event":"([\w-]+)"`)
+
+// step tells the writes of one node's update apart. It is empty for any other write, and for the status.
+func (n *node) step(w write) string {
+	switch match := transition.FindStringSubmatch(w.body); {
+	case w.has("/configmaps"):
+		if !w.has(`"` + n.Name + `"`) {
+			return "ledger: no claim"
+		}
+		return fmt.Sprint("ledger: claim, shield ", w.has(`"shield"`))
+	case !w.has(n.s.name) || w.has("/events") || w.has("/status"):
+		return ""
+	case match != nil && match[2] != "amend":
+		return w.path + " " + match[1] + " " + match[2]
+	}
+	return w.method + " " + w.path
+}
+
+// killedAtEveryWrite kills the replica twice for each step of one update: while
+// the write is on its way, and once it has landed but before the reply.
+func killedAtEveryWrite(s *scene) {
+	n := s.node("a")
+	n.pod()
+	var (
+		mu        sync.Mutex
+		killed    = map[string]bool{}
+		claimed   bool
+		uncordons atomic.Int64
+	)
+	s.listen(func(w write) error {
+		if !w.done && w.has(n.path(), `"unschedulable":false`) && uncordons.Add(1) == 1 {
+			return errors.New("this uncordon fails, and the process lives")
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		step := n.step(w)
+		moment := fmt.Sprint(step, " ", w.done)
+		// Each start writes the ledger too, so only a later write with no claim is the release.
+		if claimed = claimed || strings.HasPrefix(step, "ledger: claim, shield true"); step == "" || killed[moment] || step == "ledger: no claim" && !claimed {
+			return nil
+		}
+		killed[moment] = true
+		if err := s.replica.Restart(); err != nil {
+			s.Error(err)
+		}
+		return errors.New("the caller has been killed")
+	})
+	s.policy("excludeFromLoadBalancers: 1ms, soak: 1ms")
+	s.complete(n)
+	mu.Lock()
+	defer mu.Unlock()
+	all := fmt.Sprint(killed)
+	s.Log(len(killed), "kills:", all)
+	for _, step := range []string{
+		"queue", "start", "perform", "exclude", "Excluding drain", "reboot", "verify", "soak", "succeed", "rest", "begin",
+		"eviction", "/leases", "node-" + n.Name, "shield false", "shield true", "no claim",
+	} {
+		s.must(contains(all, step+" false", step+" true"))
+	}
+	if n.livePod() != nil || uncordons.Load() < 3 {
+		s.Errorf("the pod is left, or %d uncordons were tried", uncordons.Load())
+	}
+}
+
+// loseDatabase also removes the Lease of the lost identity, to spare the wait for its expiry.
+func (s *scene) loseDatabase() {
+	s.Helper()
+	s.must(errors.Join(s.replica.WipeData(), s.Coordination.Leases(sandbox.Namespace).DeleteCollection(s.Context(), metav1.DeleteOptions{}, metav1.ListOptions{})))
+	s.must(s.replica.Start())
+}
+
+// The canary, which a person has cordoned, returns on the old version.
+func databaseLost(s *scene) {
+	a, b := s.node("a").guarded(), s.node("b")
+	a.cordon(true)
+	a.host.FailNextBoot(sandbox.OldVersion)
+	const spec = "maxUnavailable: 2, canary: {selector: {matchLabels: {which: a}}}"
+	s.policy(spec)
+	a.in(machine.Draining)
+	s.replica.Kill()
+	a.budget("strict", 0)
+	s.loseDatabase()
+	s.halted(a, "returned on version "+oldVersion)
+
+	s.loseDatabase()
+	s.policy(spec + ", soak: 1ms") // Only the new process can have seen this.
+	s.halted(a, "returned on version "+oldVersion)
+	s.request(own.ResumeAnnotation)
+	s.condition(api.ConditionHalted, metav1.ConditionFalse)
+	s.says(a, "BadVersion")
+	s.says(b, "BadVersion", a.Name)
+	b.untouched()
+
+	s.request(own.RetryAnnotation)
+	b.updated()
+	a.updated()
+	s.eventually(a.released)
+	if !a.get().Spec.Unschedulable || a.host.Reboots() != 2 {
+		s.Errorf("the person's cordon is gone, or there were %d reboots", a.host.Reboots())
+	}
+	b.inService(1)
+}
+
+func ownNodeLast(s *scene) {
+	ours := s.bare("a", sandbox.MachineOptions{Name: ownNode}).offering()
+	other := s.bare("b", sandbox.MachineOptions{}).offering()
+	s.policy("maxUnavailable: 2")
+	other.updated()
+	s.says(ours, "OwnNode", "standby")
+	ours.untouched()
+	_, err := s.StartReplica(s.Context(), sandbox.ReplicaOptions{NodeName: other.Name, Args: []string{"--lease-duration", "30s"}})
+	s.must(err)
+	s.complete(ours, other)
+	s.metrics("orchestrator_leader 0")
+}

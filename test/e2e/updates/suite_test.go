@@ -1,0 +1,168 @@
+package updates_test
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"node-orchestrator.dev/orchestrator/test/sandbox"
+)
+
+type story struct {
+	name string
+	play func(*scene)
+}
+
+// sideBySide leave the replica running. Each has its own policy, nodes and namespace.
+var sideBySide = []story{
+	{"a minimal policy, the agent's binary and the metrics", minimalPolicy},
+	{"a sentinel on another Linux", sentinel},
+	{"the v0.1 agent", legacyAgent},
+	{"canaries go first", canariesFirst},
+	{"pin", pin},
+	{"pause, abort and retry", pauseAndAbort},
+	{"load balancers and notices", loadBalancersAndNotices},
+	{"the health gate", healthGate},
+	{"a step fails", stepFails},
+	{"U03 the policy is deleted mid-drain", policyDeleted},
+	{"U04 the Node is deleted and its name reused", nameReused},
+	{"U05 a budget allows no eviction", budgetBlocks},
+	{"U06 two budgets select one pod", twoBudgets},
+	{"U07 an uncordon and a pod after the drain", podLands},
+	{"U08 the canary fails the gate", canaryFailsGate},
+	{"U09 the window closes during the drain", windowCloses},
+	{"U10 a control-plane node is down", controlPlaneDown},
+	{"U11 each node states its reason", fourReasons},
+	{"Rule14 U08 the canary never returns, under a health check", neverReturnsUnderCheck},
+	{"Rule14 a remediation waits for the deadline", remediationWaits},
+	{"Rule14 a node that fails while draining is fenced at once", failsWhileDraining},
+	{"agents that cannot be driven", undrivenAgents},
+	{"garbage in the markers", garbageMarkers},
+	{"two policies on one node", twoPolicies},
+	{"bad specs", badSpecs},
+}
+
+// inTurn kill or replace the replica.
+var inTurn = []story{
+	{"U01 killed around every write", killedAtEveryWrite},
+	{"U02 U08 a cordon and a halt outlast the database", databaseLost},
+	{"Rule08 our own node goes last", ownNodeLast},
+}
+
+// ownNode is where the replica believes that it runs.
+const ownNode = "own-a"
+
+// lab is what all stories share.
+type lab struct {
+	*sandbox.Cluster
+	replica *sandbox.Replica
+	wire    *wire
+}
+
+func TestUpdates(t *testing.T) {
+	// Only a story marks a node as down, so a loaded machine cannot.
+	l := &lab{Cluster: sandbox.ForTest(t, sandbox.Options{CRDs: []string{"deploy/crds"}, Controllers: true, NodeMonitorGrace: time.Hour})}
+	kubeconfig := l.lay(t)
+	var err error
+	l.replica, err = l.StartReplica(t.Context(), sandbox.ReplicaOptions{NodeName: ownNode, Args: []string{"--kubeconfig", kubeconfig, "--lease-duration", "30s"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	run := func(s story) { t.Run(s.name, func(t *testing.T) { s.play(l.newScene(t)) }) }
+	// They mostly wait, and t.Parallel would run only one for each processor.
+	var playing sync.WaitGroup
+	for _, s := range sideBySide {
+		playing.Go(func() { run(s) })
+	}
+	playing.Wait()
+	for _, s := range inTurn {
+		run(s)
+	}
+}
+
+// wire stands between the replica and the API server, and shows each write to the stories' taps.
+type wire struct {
+	next http.RoundTripper
+	taps sync.Map // by *tap
+}
+
+// A tap may hold a write up, or lose the request or the reply by returning an error.
+type tap func(w write) error
+
+// write is a request, seen once before the server has it and once more if it succeeded.
+type write struct {
+	method, path, body string
+	done               bool
+}
+
+func (w write) has(texts ...string) bool {
+	for _, text := range texts {
+		if !strings.Contains(w.path+" "+w.body, text) {
+			return false
+		}
+	}
+	return true
+}
+
+func (w *wire) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.Method == http.MethodGet || r.Body == nil {
+		return w.next.RoundTrip(r)
+	}
+	body, err := io.ReadAll(r.Body)
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	show := func(done bool) {
+		w.taps.Range(func(key, _ any) bool {
+			err = errors.Join(err, (*key.(*tap))(write{r.Method, r.URL.Path, strings.ReplaceAll(string(body), `\"`, `"`), done}))
+			return true
+		})
+	}
+	if show(false); err != nil {
+		return nil, err
+	}
+	response, err := w.next.RoundTrip(r)
+	if err == nil && response.StatusCode < 300 {
+		if show(true); err != nil {
+			return nil, errors.Join(err, response.Body.Close())
+		}
+	}
+	return response, err
+}
+
+// lay starts the wire, and returns a kubeconfig that leads through it.
+func (l *lab) lay(t *testing.T) string {
+	target, urlErr := url.Parse(l.Config.Host)
+	transport, err := rest.TransportFor(l.Config)
+	if err = errors.Join(urlErr, err); err != nil {
+		t.Fatal(err)
+	}
+	l.wire = &wire{next: transport}
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	proxy.FlushInterval, proxy.Transport = -1, l.wire
+	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
+	server := httptest.NewServer(proxy)
+	t.Cleanup(func() {
+		if l.replica != nil {
+			l.replica.Kill()
+		}
+		server.Close()
+	})
+	path := filepath.Join(t.TempDir(), "kubeconfig")
+	const format = "{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}], kind: Config, apiVersion: v1}"
+	if err := os.WriteFile(path, fmt.Appendf(nil, format, server.URL), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
