@@ -84,7 +84,7 @@ func (d *decision) absorb(effect Effect, result fsm.Result) {
 		if a.Applied, a.Problem = true, (Problem{}); a.Attempts > 3 {
 			a.Next = pause
 		}
-		d.note("%s is applied", effect.Name)
+		d.notes = append(d.notes, "") // The result says it.
 	case result.Outcome != fsm.Failed:
 		d.note("%s was interrupted", effect.Name)
 	case result.Code == CodeRetry || effect.Step == Repair:
@@ -149,6 +149,9 @@ func (d *decision) spec() *step {
 	case proposal != nil:
 		if d.Run.Running() {
 			d.note("%s is superseded", d.Run.Title())
+		}
+		if d.seen.Request.Type == Retry {
+			d.answer(true, "the spec is accepted")
 		}
 		d.Generation, d.Refusal, d.RollingBack, d.Owed = d.seen.Generation, "", false, proposal
 		return d.start(*proposal, true)

@@ -83,6 +83,8 @@ func (d *decision) retry() *step {
 	case d.Owed != nil:
 		d.answer(true, d.Owed.Title()+" starts again")
 		return d.start(*d.Owed, true)
+	case d.Refusal != "":
+		d.answer(false, "the spec is still refused")
 	default:
 		d.answer(false, "no plan has failed")
 	}

@@ -109,9 +109,13 @@ func (s *session) buildOf(ctx context.Context, in *inputs) (*build, error) {
 
 // pinnedBuild returns what a run renders from. wanted, which may be nil, is the spec as it is now.
 func (s *session) pinnedBuild(ctx context.Context, run machine.Run, wanted *inputs) (*build, error) {
+	accepted := s.addon.Status.Accepted
+	if run.Trigger == machine.Delete {
+		run.Inputs = digestOf(accepted) // The run that it cut short may never have applied anything.
+	}
 	b, found := s.builds.get(run.Inputs)
 	if !found {
-		in, accepted := wanted, s.addon.Status.Accepted
+		in := wanted
 		var err error
 		if in == nil || in.digest != run.Inputs {
 			if accepted == nil || digestOf(accepted) != run.Inputs {

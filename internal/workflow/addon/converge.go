@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"node-orchestrator.dev/orchestrator/actions/apply"
 	addons "node-orchestrator.dev/orchestrator/api/addon/v1alpha1"
 	machine "node-orchestrator.dev/orchestrator/fsm/addon"
@@ -51,6 +53,10 @@ func (s *session) forApply(o *object) *object {
 	stripped, adopt := revision.ForApply(o, newestRevision(s.addon.Status).Revision)
 	if adopt {
 		annotate(stripped, revision.AdoptExistingAnnotation, "always") // Objects reads it, and strips it.
+	}
+	if isClaim(apply.RefOf(o)) {
+		// The garbage collector would take it along with the Addon, unasked.
+		unstructured.RemoveNestedField(stripped.Object, "metadata", "ownerReferences")
 	}
 	return stripped
 }

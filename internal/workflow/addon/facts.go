@@ -70,8 +70,7 @@ func (s *subject) gather(ctx context.Context, record machine.Record) error {
 	}
 
 	if run := data.Run; run.Serial > 0 {
-		// Removing objects takes only their names, so it outlives the package.
-		if run.Trigger != machine.Delete || run.Plan != "" && !slices.Contains(run.Runnable(s.shownShape(run)), machine.Remove) {
+		if !s.onlyRemoves(run) {
 			s.pinned, err = s.pinnedBuild(ctx, run, wanted)
 		}
 		if facts.Plan = s.shownShape(run); s.pinned != nil {
@@ -109,6 +108,13 @@ func (s *subject) gather(ctx context.Context, record machine.Record) error {
 		facts.Steps[machine.Repair] = s.observeRepair(ctx, data)
 	}
 	return s.askLedger(ctx)
+}
+
+// onlyRemoves reports whether all that is left of a run is to delete objects.
+// That takes only their names, so it outlives the package.
+func (s *subject) onlyRemoves(run machine.Run) bool {
+	shape := s.shownShape(run)
+	return run.Trigger == machine.Delete && (run.Plan == "" || len(shape.Phases) > 0 && slices.Contains(run.Runnable(shape), machine.Remove))
 }
 
 func (s *subject) gatherDeletion(ctx context.Context, data machine.Data) error {

@@ -40,7 +40,8 @@ func (s *subject) statusOf(ctx context.Context, record machine.Record) (addons.A
 	switch {
 	case s.pinned != nil:
 		shape = shapeOf(s.pinned.pkg, run.Plan)
-		if !begun || run.Trigger != machine.Delete && digestOf(status.Accepted) != run.Inputs {
+		resumed := begun && status.Plan.Finished != nil && run.Running()
+		if !begun || resumed || run.Trigger != machine.Delete && digestOf(status.Accepted) != run.Inputs {
 			if err := s.pin(ctx, &status, run); err != nil {
 				return status, err
 			}

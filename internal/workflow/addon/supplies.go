@@ -214,9 +214,8 @@ func (s *session) write(ctx context.Context, o *object) error {
 	if err := s.checkNested(o); err != nil {
 		return err
 	}
-	// The garbage collector would take a claim along with the Addon unasked, and
-	// in a foreground deletion whatever the cleanup plan makes.
-	if isClaim(apply.RefOf(o)) || slices.Contains(s.addon.Finalizers, metav1.FinalizerDeleteDependents) {
+	// In a foreground deletion, the garbage collector would take whatever the cleanup plan makes.
+	if slices.Contains(s.addon.Finalizers, metav1.FinalizerDeleteDependents) {
 		o.SetOwnerReferences(nil)
 	}
 	_, err := s.objects.Apply(ctx, o)
