@@ -66,8 +66,8 @@ spec:
             {{- end }}
             {{- if $c.admin.tlsSecret }}
             - --admin-addr=:8081
-            - --admin-tls-cert=/etc/node-orchestrator/admin/tls.crt
-            - --admin-tls-key=/etc/node-orchestrator/admin/tls.key
+            - --admin-tls-cert-file=/etc/node-orchestrator/admin/tls.crt
+            - --admin-tls-key-file=/etc/node-orchestrator/admin/tls.key
             {{- end }}
             {{- range $c.extraArgs }}
             - {{ quote . }}
