@@ -43,8 +43,39 @@ const (
 	// ResumeAnnotation ends a NodeUpdatePolicy's halt. Its bad versions stay barred.
 	ResumeAnnotation = "node-orchestrator.dev/resume"
 	// RetryAnnotation asks for another try now. On a NodeUpdatePolicy it ends a
-	// halt and forgets the bad versions; on a Node it ends an update's back-off.
+	// halt and forgets the bad versions; on a Node it ends an update's back-off;
+	// on a remediation that has failed it starts a new one.
 	RetryAnnotation = "node-orchestrator.dev/retry"
-	// AbortAnnotation stops the work under way, as far as that is safe.
+	// AbortAnnotation stops the work under way, as far as that is safe. On a
+	// remediation it stays, and keeps the health check from making another.
 	AbortAnnotation = "node-orchestrator.dev/abort"
+)
+
+// Requests that an operator puts on a Node. Each is removed by the write that answers it.
+const (
+	// PowerOnAnnotation has the machine powered on through its fence device.
+	// The value is a note, which may begin with template=NAMESPACE/NAME.
+	PowerOnAnnotation = "node-orchestrator.dev/power-on"
+	// DrillAnnotation has a cordoned and drained node fenced. Its value is like PowerOnAnnotation's.
+	DrillAnnotation = "node-orchestrator.dev/drill"
+	// PoweredOffAnnotation vouches that the machine is off, so that its
+	// workloads may be released. The value is the Node's boot ID, the renewTime
+	// of its Lease, and a note, separated by spaces. "none" stands for what is absent.
+	PoweredOffAnnotation = "node-orchestrator.dev/powered-off"
+
+	// AnswerSuffix, added to a request's key, gives the annotation that holds
+	// the answer: a time, then "done:", "refused:" or "failed:", then a message.
+	AnswerSuffix = "-answer"
+)
+
+// What tells the audit trail who asked, and why.
+const (
+	// NoteAnnotation explains the write that sets it: the creation of a
+	// remediation, or the removal of a pause or of the quarantine taint.
+	NoteAnnotation = "node-orchestrator.dev/note"
+	// RequestLabel marks a remediation that the orchestrator made for a request:
+	// power-on, drill, powered-off or retry.
+	RequestLabel = "node-orchestrator.dev/request"
+	// RequestedByAnnotation, on such a remediation, is the request's field manager.
+	RequestedByAnnotation = "node-orchestrator.dev/requested-by"
 )

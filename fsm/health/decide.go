@@ -44,6 +44,8 @@ type turn struct {
 	gate         Obstacle
 	healthy      int
 	controlPlane []string
+	// unbounded lifts maxBatch, for a turn that is never performed.
+	unbounded bool
 	// wanted is the action that the node being attended to needs, whether or not it can start now.
 	wanted Verb
 
@@ -214,7 +216,7 @@ func (t *turn) act(n Node, a Action, why string, change func(*Entry)) {
 		return
 	}
 	// The end of a full batch brings the next decision.
-	if e.Verb == a.Verb && !t.rested(e) || len(t.actions) == maxBatch {
+	if e.Verb == a.Verb && !t.rested(e) || len(t.actions) == maxBatch && !t.unbounded {
 		return
 	}
 	t.enter(n)

@@ -23,6 +23,9 @@ const (
 // ReasonNoTemplateLeft is the reason of nodes on which everything has been tried.
 const ReasonNoTemplateLeft = "NoTemplateLeft"
 
+// reasonAborted is the reason of nodes whose remediation an operator has stopped.
+const reasonAborted = "Aborted"
+
 // LeaseDuration is how long the node's Lease lasts during the stage.
 func (s Stage) LeaseDuration() time.Duration { return cmp.Or(s.Timeout, loneTerm) + leaseMargin }
 
@@ -63,6 +66,12 @@ func (t *turn) obstacle(n Node) Obstacle {
 		return Obstacle{"Excluded", "a label excludes the node from remediation"}
 	case n.Quarantined:
 		return Obstacle{"Quarantined", "the node is quarantined until a person removes its taint"}
+	case n.Unplugged:
+		return Obstacle{"PoweredOffByHand", "an operator has powered the machine off by hand"}
+	case slices.ContainsFunc(n.Own, func(r Remediation) bool { return r.Aborted }):
+		return Obstacle{reasonAborted, "an operator aborted its remediation, so no other follows until the node recovers or is retried"}
+	case t.facts.Policy.Paused != "":
+		return Obstacle{"FencingPaused", t.facts.Policy.Paused}
 	case hold != Obstacle{}:
 		return hold
 	case t.gate != Obstacle{}:
@@ -122,6 +131,8 @@ func (t *turn) supervise(n Node, e Entry, running int, why Obstacle) {
 	stage := t.facts.Spec.StageOf(t.Templates[e.Steps[running].Template])
 	failed := stage.Timeout > 0 && n.made(stage.Template).Failed
 	switch {
+	case why.Reason == reasonAborted:
+		t.withhold(n, why)
 	case !failed && !t.reached(e.Steps[running].Started.Time().Add(cmp.Or(stage.Timeout, loneTimeout))):
 	case why != Obstacle{}:
 		t.withhold(n, why)

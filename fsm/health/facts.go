@@ -71,6 +71,8 @@ type Policy struct {
 	FencePeriod time.Duration
 	// Grace is how long nodes get to report once the way to them is open again.
 	Grace time.Duration
+	// Paused says who has paused fencing and why, if somebody has.
+	Paused string
 }
 
 // Exhausted reports whether a node with these fences may have no further one.
@@ -107,6 +109,8 @@ type Node struct {
 	// Own are this check's remediations of the node, oldest first. Foreign describes one of another owner.
 	Own     []Remediation
 	Foreign string
+	// Unplugged says that an operator has vouched for the machine being off.
+	Unplugged bool
 }
 
 // Lease is the node's medik8s Lease. The zero value is a Lease that is free.
@@ -135,6 +139,8 @@ type Remediation struct {
 	Interrupted  bool
 	HealthySince time.Time
 	Flagged      bool
+	// Aborted and Retry are an operator's annotations on it.
+	Aborted, Retry bool
 	// Started and TimedOut are what the status says of it. They count only when it is adopted.
 	Started, TimedOut time.Time
 }

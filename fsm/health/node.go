@@ -22,6 +22,11 @@ func (n Node) made(template Template) *Remediation {
 	return nil
 }
 
+// retried reports a request for another try that can be honoured. It goes with the object, so it counts once.
+func (r Remediation) retried() bool {
+	return r.Retry && (r.Failed || r.Aborted || r.Interrupted) && !r.Terminating
+}
+
 func (t *turn) indexOf(template Template) int {
 	if !slices.Contains(t.Templates, template) {
 		t.Templates = append(t.Templates, template)
@@ -112,6 +117,9 @@ func (t *turn) attend(n Node) {
 		if t.remove(n, "has recovered"); t.unhealthy(n) {
 			t.withhold(n, Obstacle{"Terminating", "the remediation of the previous failure is still being deleted"})
 		}
+	case slices.ContainsFunc(n.Own, Remediation.retried):
+		// The node is then judged afresh, like any other that has no remediation.
+		t.act(n, Action{Verb: Delete, Begun: true}, "is to be tried again, as an operator asks: deleting its remediations", func(e *Entry) { e.Closing = true })
 	case len(n.Own) > 0 && !n.Failing:
 		t.recovered(n, e)
 	case t.unhealthy(n):

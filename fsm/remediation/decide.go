@@ -2,6 +2,7 @@ package remediation
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"node-orchestrator.dev/orchestrator/fsm"
@@ -50,12 +51,27 @@ func decide(record Record, facts Facts, result *fsm.Result, now time.Time) step 
 		}
 		t.result = *result
 	}
+	if facts.Rival != "" && !Begun(record) {
+		return step{} // The other controller may be acting on this object.
+	}
 	t.Wait, _ = t.Wait.Clamp(now)
 	t.LateOff, _ = t.LateOff.Clamp(now)
+	t.noteOrigin()
+	next := t.choose()
+	if next.Event != "" {
+		next.Audit = t.audit(next.Event)
+	}
+	return next
+}
 
-	switch record.State {
-	case Pending:
+func (t *turn) choose() step {
+	if t.record.State == Pending || Unattempted(t.record) && t.facts.Earlier != (Earlier{}) {
 		return t.begin()
+	}
+	if next, taken := t.runErrand(); taken {
+		return next
+	}
+	switch t.record.State {
 	case Invalid, Waiting:
 		return t.attempt()
 	case AwaitingRetry, AwaitingBoot:
@@ -79,7 +95,7 @@ func decide(record Record, facts Facts, result *fsm.Result, now time.Time) step 
 	case AwaitingReturn:
 		return t.finish()
 	case Succeeded, Failed:
-		if facts.Deleting {
+		if t.facts.Deleting {
 			t.Setbacks = 0
 			return t.do(cleanUp, Effect{Kind: Untaint}, "the remediation is being deleted; removing its taints")
 		}
@@ -108,7 +124,7 @@ func QuietUntil(record Record, now time.Time) time.Time {
 // shouldAbort decides whether the effect in flight has lost its purpose.
 func (t *turn) shouldAbort(effect Effect) bool {
 	switch effect.Kind {
-	case PowerOff, ConfirmOff, WatchLease, Release, AwaitEviction:
+	case PowerOff, ConfirmOff, WatchLease, WatchSilence, Release, AwaitEviction:
 		return t.interruption() != Obstacle{}
 	case PowerOn, ConfirmOn:
 		return t.excused()
@@ -127,6 +143,10 @@ func (t *turn) interruption() Obstacle {
 	switch {
 	case t.nodeGone():
 		return Obstacle{ReasonNodeNotFound, fmt.Sprintf("node %s does not exist, or has been replaced", t.facts.Node.Name)}
+	case t.facts.Unplugged:
+		return Obstacle{ReasonUnplugged, "an operator has powered the machine off by hand"}
+	case t.facts.Aborted:
+		return Obstacle{ReasonAborted, strings.TrimSuffix("an operator aborted this remediation: "+t.facts.AbortNote, ": ")}
 	case t.facts.Interrupted:
 		return Obstacle{ReasonInterrupted, "the health check timed this remediation out"}
 	case t.facts.Deleting:
@@ -139,8 +159,8 @@ func (t *turn) nodeGone() bool {
 	return t.facts.Node.UID == "" || t.Target.UID != "" && t.Target.UID != t.facts.Node.UID
 }
 
-// excused reports one of the two things that forgive a debt.
-func (t *turn) excused() bool { return t.nodeGone() || t.facts.Forgiven }
+// excused reports one of the two things that forgive a debt: the end of the Node, and an operator's word.
+func (t *turn) excused() bool { return t.nodeGone() || t.facts.Forgiven || t.facts.Unplugged }
 
 // rebooted reports that the node has booted since the first attempt.
 func (t *turn) rebooted() bool {

@@ -14,7 +14,11 @@ const ReasonNotStarted = "CommandNotStarted"
 func (t *turn) begin() step {
 	t.Began, t.Target = t.now, t.facts.Node
 	earlier := t.facts.Earlier
-	if earlier == (Earlier{}) {
+	switch {
+	case earlier != Earlier{}:
+	case t.facts.Errand != "":
+		return t.beginErrand()
+	default:
 		return t.attempt()
 	}
 	if earlier.PowerOwed && !t.excused() {
@@ -40,6 +44,10 @@ func (t *turn) attempt() step {
 	if t.Touched && t.rebooted() && (t.Plan.Restore || t.Plan.Command == Reboot) {
 		return t.nodeIsBack()
 	}
+	if t.facts.Rival != "" {
+		// Waiting for it to stop could leave the machine off for as long as it runs.
+		return t.giveUp(Obstacle{ReasonRival, "no further attempt is made: " + t.facts.Rival})
+	}
 	if t.facts.Problem != (Obstacle{}) {
 		return t.obstructed(reject, Invalid, t.facts.Problem)
 	}
@@ -57,11 +65,13 @@ func (t *turn) attempt() step {
 	return next
 }
 
-func (t *turn) device() string {
-	if t.Plan.Address == "" {
-		return t.Plan.Agent
+func (t *turn) device() string { return t.Plan.device() }
+
+func (p Plan) device() string {
+	if p.Address == "" {
+		return p.Agent
 	}
-	return t.Plan.Agent + " at " + t.Plan.Address
+	return p.Agent + " at " + p.Address
 }
 
 func (t *turn) obstructed(event fsm.Event, state fsm.State, why Obstacle) step {

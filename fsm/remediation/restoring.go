@@ -16,6 +16,8 @@ func (t *turn) restore() step {
 		t.Stuck = "an operator cancelled the power-on"
 		if t.nodeGone() {
 			t.Stuck = "its Node was deleted, and the address may have been reused"
+		} else if t.facts.Unplugged {
+			t.Stuck = "an operator has powered it off by hand"
 		}
 	}
 	switch {

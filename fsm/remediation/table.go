@@ -14,7 +14,7 @@ const (
 	Waiting          fsm.State = "Waiting"          // for the ledger, or for the standby
 	Fencing          fsm.State = "Fencing"          // * off, or the agent's own reboot
 	Confirming       fsm.State = "Confirming"       // * reading the power state, hoping for off
-	WatchingLease    fsm.State = "WatchingLease"    // * off, but the kubelet's Lease is still fresh
+	WatchingLease    fsm.State = "WatchingLease"    // * said to be off, but the kubelet may yet renew its Lease
 	AwaitingRetry    fsm.State = "AwaitingRetry"    // between two attempts
 	AwaitingBoot     fsm.State = "AwaitingBoot"     // a reboot may have happened; a new boot ID would tell
 	Releasing        fsm.State = "Releasing"        // * deleting pods, or adding the out-of-service taint
@@ -83,7 +83,7 @@ func newTable() *fsm.Table {
 		fsm.Row{Event: hold, From: beforeFence, To: Waiting},
 		fsm.Row{Event: fence, From: beforeFence, To: Fencing},
 		fsm.Row{Event: confirm, From: []fsm.State{Fencing, Confirming, WatchingLease, Releasing, Quiescing}, To: Confirming},
-		fsm.Row{Event: watchLease, From: []fsm.State{Confirming}, To: WatchingLease},
+		fsm.Row{Event: watchLease, From: []fsm.State{Pending, Confirming, WatchingLease}, To: WatchingLease},
 		fsm.Row{Event: retry, From: []fsm.State{Fencing, Confirming, Quiescing, AwaitingRetry}, To: AwaitingRetry},
 		fsm.Row{Event: awaitBoot, From: []fsm.State{Fencing, Confirming, Quiescing, AwaitingBoot}, To: AwaitingBoot},
 		fsm.Row{Event: release, From: []fsm.State{Fencing, Confirming, WatchingLease, Releasing}, To: Releasing},

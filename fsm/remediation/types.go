@@ -74,6 +74,11 @@ const (
 	ReasonDeleted      = "RemediationDeleted"
 	ReasonWrongDevice  = "WrongDeviceSuspected"
 	ReasonPoweredOn    = "PoweredOnBeforeRelease"
+	ReasonAborted      = "RemediationAborted"
+	ReasonUnplugged    = "NodePoweredOffByHand"
+	ReasonRival        = "OtherControllerRunning"
+	ReasonAlive        = "NodeStillRunning"
+	ReasonNotOn        = "PowerOnFailed"
 )
 
 // Data is everything that a remediation remembers.
@@ -82,6 +87,11 @@ type Data struct {
 	Began  time.Time `json:"began"`
 	Target Target    `json:"target"`
 	Plan   Plan      `json:"plan,omitzero"`
+	Origin Origin    `json:"origin,omitzero"`
+	// Errand is set if the run is not a fence.
+	Errand Errand `json:"errand,omitempty"`
+	// Heartbeat is the last renewal of the node's Lease, as the operator who pulled the plug saw it.
+	Heartbeat string `json:"heartbeat,omitempty"`
 	// Adopted says that another controller began this run, and left its taints for us to remove.
 	Adopted bool `json:"adopted,omitempty"`
 	// Claim says that the node must be held in the ledger.
@@ -140,6 +150,20 @@ type Facts struct {
 	Interrupted bool
 	// Forgiven is the operator's annotation that cancels the power-on.
 	Forgiven bool
+	// Aborted is the operator's annotation that stops the run, and AbortNote what it says.
+	Aborted   bool
+	AbortNote string
+	// Unplugged says that an operator has vouched for the machine being off, and has been believed.
+	Unplugged bool
+	// Rival says which other controller serves these objects, if one does.
+	Rival string
+
+	// Errand and Heartbeat are what the object asks for.
+	Errand    Errand
+	Heartbeat string
+	// Origin, Conditions and Budgets serve only the audit trail.
+	Origin              Origin
+	Conditions, Budgets string
 
 	// Node has no UID if there is no such node.
 	Node      Target
@@ -150,7 +174,7 @@ type Facts struct {
 	Plan    Plan
 	Problem Obstacle
 	Block   Obstacle
-	// Earlier is what the status says of an object that has no record.
+	// Earlier is what the status says of an object that is Unattempted.
 	Earlier Earlier
 }
 
@@ -173,6 +197,15 @@ func WantsPlan(record Record) bool {
 	return false
 }
 
+// Unattempted reports that the run has yet to send its first command. An
+// outcome in its status is therefore another controller's.
+func Unattempted(record Record) bool { return WantsPlan(record) && record.Data.Attempts == 0 }
+
+// Begun reports that the run is ours to finish, whoever else serves these objects.
+func Begun(record Record) bool {
+	return record.Data.Attempts > 0 || record.Data.Claim || record.Data.Errand != "" || record.Effect != nil
+}
+
 // Kind is a kind of effect.
 type Kind string
 
@@ -187,7 +220,9 @@ const (
 	ConfirmOn  Kind = "confirm on"
 	WatchPower Kind = "watch power"
 	// WatchLease watches the node's Lease for a renewal period, then reads the power state again.
-	WatchLease    Kind = "watch lease"
+	WatchLease Kind = "watch lease"
+	// WatchSilence watches the node's Lease for a renewal period, and asks no device.
+	WatchSilence  Kind = "watch for silence"
 	Release       Kind = "release workloads"
 	AwaitEviction Kind = "await eviction"
 	// Quiesce only waits, on the monotonic clock.

@@ -67,7 +67,7 @@ func (f *Fencing) Command(agent string, action fence.Action, outcome fence.Outco
 func (f *Fencing) Transition(previous, next remediation.Record) {
 	was, is := previous.Data, next.Data
 	switch {
-	case is.Adopted:
+	case is.Adopted, is.Errand != "":
 	case is.Success != was.Success:
 		f.outcomes.WithLabelValues("Succeeded").Inc()
 		f.release.Observe(max(next.At.Sub(is.Began), 0).Seconds())

@@ -16,8 +16,10 @@ import (
 
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
 	healthapi "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	machine "node-orchestrator.dev/orchestrator/fsm/health"
 	"node-orchestrator.dev/orchestrator/internal/kube"
+	"node-orchestrator.dev/orchestrator/internal/takeover/request"
 )
 
 // This file knows the form of templates and of the remediations made from them.
@@ -178,6 +180,8 @@ func Describe(o *Object) machine.Remediation {
 	}
 	r.Template.Name, _ = annotation(o, healthapi.TemplateNameAnnotation)
 	_, r.Flagged = annotation(o, healthapi.OldRemediationAnnotation)
+	annotations := o.GetAnnotations()
+	r.Aborted, r.Retry = request.On(annotations, own.AbortAnnotation), request.On(annotations, own.RetryAnnotation)
 	// A time that does not parse counts as none.
 	since, _ := annotation(o, healthapi.HealthyDelayAnnotation)
 	r.HealthySince, _ = time.Parse(time.RFC3339, since)

@@ -141,6 +141,9 @@ func policyOf(in own.DisruptionPolicySpec) machine.Policy {
 	if grace, err := time.ParseDuration(in.GracePeriod); err == nil {
 		p.Grace = grace
 	}
+	if pause := in.Fencing.Pause; pause != nil {
+		p.Paused = fmt.Sprintf("the DisruptionPolicy pauses fencing (by %s): %s", pause.By, pause.Reason)
+	}
 	if in.FenceLimit != nil {
 		p.FenceCount = int(in.FenceLimit.Count)
 		p.FencePeriod, _ = time.ParseDuration(in.FenceLimit.Period)

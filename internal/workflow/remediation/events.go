@@ -71,7 +71,7 @@ func (s *subject) announce(previous, next machine.Record, addedFinalizer bool) {
 	}
 	if is.Failure != was.Failure {
 		switch is.Failure.Reason {
-		case machine.ReasonInterrupted, machine.ReasonDeleted:
+		case machine.ReasonInterrupted, machine.ReasonDeleted, machine.ReasonAborted, machine.ReasonUnplugged:
 			s.event(normal, eventStopped, is.Failure.Message)
 		case machine.ReasonNodeNotFound:
 			s.event(warning, eventNodeNotFound, is.Failure.Message)

@@ -3,7 +3,6 @@ package remediation
 import (
 	"context"
 	"errors"
-	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -16,17 +15,45 @@ import (
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
 	"node-orchestrator.dev/orchestrator/internal/kube"
+	"node-orchestrator.dev/orchestrator/internal/takeover/request"
 )
 
-// reasonOwnNode is the obstacle of a remediation of the node that we run on.
-const reasonOwnNode = "OwnNode"
+// The obstacles that usually pass in a moment.
+const (
+	// ReasonOwnNode is that of a remediation of the node that we run on.
+	ReasonOwnNode = "OwnNode"
+	// ReasonAgentStarting is that of an agent whose metadata is loading.
+	ReasonAgentStarting = "AgentStarting"
+)
+
+func agentStarting() machine.Obstacle {
+	return machine.Obstacle{Reason: ReasonAgentStarting, Message: "waiting for the fence agent to describe its options"}
+}
 
 func (s *subject) Facts(ctx context.Context, record machine.Record) (machine.Facts, error) {
+	facts, err := s.gather(ctx, record)
+	if err == nil {
+		s.describe(ctx, record, &facts)
+	}
+	return facts, err
+}
+
+func (s *subject) gather(ctx context.Context, record machine.Record) (machine.Facts, error) {
 	facts := machine.Facts{
-		Deleting:    s.cr.DeletionTimestamp != nil,
-		Interrupted: metav1.HasAnnotation(s.cr.ObjectMeta, fencing.TimedOutAnnotation),
-		Forgiven:    switchedOn(s.cr, own.ForgivePowerOnAnnotation),
-		Node:        machine.Target{Name: record.Data.Target.Name},
+		Deleting:  s.cr.DeletionTimestamp != nil,
+		Forgiven:  switchedOn(s.cr, own.ForgivePowerOnAnnotation),
+		Aborted:   switchedOn(s.cr, own.AbortAnnotation),
+		AbortNote: request.Note(s.cr.Annotations[own.AbortAnnotation]),
+		Rival:     s.rival(),
+		Errand:    record.Data.Errand,
+		Node:      machine.Target{Name: record.Data.Target.Name},
+	}
+	if record.State == machine.Pending {
+		facts.Errand = errandOf(s.cr)
+	}
+	facts.Interrupted = timedOut(s.cr, facts.Errand)
+	if facts.Rival != "" && !machine.Begun(record) {
+		return facts, nil
 	}
 	if record.State == machine.Succeeded || record.State == machine.Failed || record.State == machine.Removed {
 		return facts, nil
@@ -45,14 +72,20 @@ func (s *subject) Facts(ctx context.Context, record machine.Record) (machine.Fac
 			Domain: s.Caches.Domain(node), ControlPlane: kube.ControlPlane(node),
 		}
 	}
-	if record.State == machine.Pending {
+	if machine.Unattempted(record) {
 		facts.Earlier = earlier(s.cr, facts.NodeReady)
 	}
-	stopping := facts.Deleting || facts.Interrupted || facts.Earlier != machine.Earlier{}
+	facts.Unplugged = facts.Errand == "" && s.unplugged(facts.Node).believed
+	stopping := facts.Deleting || facts.Interrupted || facts.Aborted || facts.Unplugged || facts.Earlier != machine.Earlier{}
 	if node == nil || !machine.WantsPlan(record) || stopping && !facts.Earlier.PowerOwed {
 		return facts, nil
 	}
-	return facts, s.prepare(ctx, record, &facts)
+	if facts.Errand != "" {
+		err = s.prepareErrand(ctx, &facts)
+	} else {
+		err = s.prepare(ctx, record, &facts)
+	}
+	return facts, err
 }
 
 // node returns the Node, or nil. That it is missing or replaced ends a run and
@@ -78,6 +111,9 @@ func (s *subject) prepare(ctx context.Context, record machine.Record, facts *mac
 		facts.Block = machine.Obstacle{Reason: "NodeRecovered", Message: "the node looks healthy again; no attempt is made unless it relapses"}
 		return nil
 	}
+	if facts.Block = s.drillBlock(record); facts.Block != (machine.Obstacle{}) {
+		return nil
+	}
 	if refusal := s.Ledger.Check(s.request(target)); refusal != nil {
 		facts.Block = machine.Obstacle{Reason: refusal.Reason, Message: refusal.Message}
 		if record.State == machine.Waiting {
@@ -96,18 +132,18 @@ func (s *subject) prepare(ctx context.Context, record machine.Record, facts *mac
 	case errors.As(err, &problem):
 		facts.Problem = machine.Obstacle{Reason: problem.Reason, Message: problem.Message}
 	case errors.Is(err, fence.ErrLoading):
-		facts.Block = machine.Obstacle{Reason: "AgentStarting", Message: "waiting for the fence agent to describe its options"}
+		facts.Block = agentStarting()
 	case err != nil:
 		return err
 	case target.Name == s.OwnNode && facts.Block == machine.Obstacle{}:
 		// Cutting our own power would leave nobody to restore it.
-		facts.Block = machine.Obstacle{Reason: reasonOwnNode, Message: "the leader runs on this node; waiting for a standby on another node to take over"}
+		facts.Block = machine.Obstacle{Reason: ReasonOwnNode, Message: "the leader runs on this node; waiting for a standby on another node to take over"}
 		s.Leader.HandOver()
 	}
 	return nil
 }
 
-// earlier reads the outcome off the status of an object that has no record.
+// earlier reads the outcome off the status of an object that we have not acted on.
 func earlier(cr *CR, nodeReady bool) machine.Earlier {
 	conditions := cr.Status.Conditions
 	power := meta.FindStatusCondition(conditions, fencing.ConditionPowerRestored)
@@ -126,9 +162,10 @@ func earlier(cr *CR, nodeReady bool) machine.Earlier {
 	return found
 }
 
-// switchedOn reads an operator's annotation, whose value may say why. Only an explicit "false" or the like does not count.
-func switchedOn(cr *CR, annotation string) bool {
-	value, present := cr.Annotations[annotation]
-	on, err := strconv.ParseBool(value)
-	return present && (on || err != nil && value != "no")
+func switchedOn(cr *CR, annotation string) bool { return request.On(cr.Annotations, annotation) }
+
+// timedOut reads the health check's annotation. An errand bears it from the
+// start, so that no other controller takes the object for a fence.
+func timedOut(cr *CR, errand machine.Errand) bool {
+	return errand == "" && metav1.HasAnnotation(cr.ObjectMeta, fencing.TimedOutAnnotation)
 }

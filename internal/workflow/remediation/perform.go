@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"node-orchestrator.dev/orchestrator/actions/node"
-	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/fsm"
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
 )
@@ -48,6 +46,8 @@ func (w *Workflow) Perform(ctx context.Context, key string, record machine.Recor
 		return j.confirmOff(ctx)
 	case machine.WatchLease:
 		return j.watchLease(ctx)
+	case machine.WatchSilence:
+		return j.watchSilence(ctx)
 	case machine.ConfirmOn:
 		return j.read(ctx, machine.CodeOn)
 	case machine.WatchPower:
@@ -87,7 +87,8 @@ func (j job) stillWanted(ctx context.Context) error {
 	if current := RecordOf(cr); current != nil && current.Seq > j.record.Seq {
 		return errWithdrawn
 	}
-	if j.effect.Kind != machine.PowerOn && (cr.DeletionTimestamp != nil || metav1.HasAnnotation(cr.ObjectMeta, fencing.TimedOutAnnotation)) {
+	stopped := cr.DeletionTimestamp != nil || timedOut(cr, j.record.Data.Errand) || switchedOn(cr, own.AbortAnnotation)
+	if stopped && j.effect.Kind != machine.PowerOn {
 		return errWithdrawn
 	}
 	return nil

@@ -1,6 +1,7 @@
 package remediation
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -43,7 +44,7 @@ func (j job) guard(ctx context.Context) error {
 	} else {
 		err = j.taint(ctx)
 	}
-	if err != nil {
+	if err = cmp.Or(err, j.handsOff()); err != nil {
 		return err
 	}
 	return j.Leader.Leading()
@@ -111,9 +112,7 @@ func (j job) watchLease(ctx context.Context) fsm.Result {
 	lease, err := j.lease(ctx)
 	renewed := func() bool { return err == nil && lease != nil && renewalOf(lease) != j.effect.Renewal }
 	if err == nil && lease != nil && !renewed() {
-		// A kubelet renews after a quarter of the duration, plus some jitter.
-		period := min(durationOf(lease), 10*defaultLeaseDuration) / 4
-		if j.repeat(ctx, period+period/10+poll/2, func() bool { lease, err = j.lease(ctx); return renewed() || err != nil }) != nil {
+		if j.repeat(ctx, renewalPeriod(lease), func() bool { lease, err = j.lease(ctx); return renewed() || err != nil }) != nil {
 			return cutShort()
 		}
 	}
@@ -125,6 +124,12 @@ func (j job) watchLease(ctx context.Context) fsm.Result {
 		return fsm.Result{Outcome: fsm.OK, Code: machine.CodeAlive}
 	}
 	return j.read(ctx, machine.CodeOff)
+}
+
+// renewalPeriod is the time within which a kubelet renews: a quarter of the duration, plus some jitter.
+func renewalPeriod(lease *coordinationv1.Lease) time.Duration {
+	period := min(durationOf(lease), 10*defaultLeaseDuration) / 4
+	return period + period/10 + poll/2
 }
 
 func offUnproven(err error) fsm.Result {

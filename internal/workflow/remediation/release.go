@@ -14,6 +14,12 @@ import (
 // This file holds the effects that free a fenced node's workloads.
 
 func (j job) release(ctx context.Context) fsm.Result {
+	vouched := j.record.Data.Errand == machine.ReleaseByHand
+	if vouched {
+		if err := j.clearTheWay(ctx); err != nil {
+			return ended(fsm.NotRun, err)
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
 	// The pods are listed before the checks, so that however long we may be
@@ -34,6 +40,11 @@ func (j job) release(ctx context.Context) fsm.Result {
 	}
 	if j.plan.Command == machine.Reboot && j.target.BootID != "" && bootID != j.target.BootID {
 		return fsm.Result{Outcome: fsm.OK, Code: machine.CodeNodeBack}
+	}
+	if vouched {
+		if _, result := j.silent(ctx); result != (fsm.Result{Outcome: fsm.OK}) {
+			return result
+		}
 	}
 	if err := j.Leader.Leading(); err != nil {
 		return ended(fsm.NotRun, err)

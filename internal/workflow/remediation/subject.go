@@ -40,6 +40,11 @@ func (s *subject) Commit(ctx context.Context, previous, next machine.Record, che
 	if err := s.advance(s.API.PatchMetadata(ctx, s.cr, checkpoint, finalizers)); err != nil {
 		return err
 	}
+	if next.Data.Origin.Manager == "" {
+		s.authors.note(s.key, s.cr)
+	} else {
+		s.authors.forget(s.key)
+	}
 	if next.Seq != previous.Seq {
 		s.announce(previous, next, adding)
 	}
@@ -55,7 +60,7 @@ func (s *subject) Publish(ctx context.Context, record machine.Record) error {
 	if !record.Data.Claim {
 		s.resolved.forget(s.key)
 	}
-	if !machine.QuietUntil(record, s.Clock.Now()).IsZero() {
+	if !machine.QuietUntil(record, s.Clock.Now()).IsZero() || s.rival() != "" && !machine.Begun(record) {
 		return nil
 	}
 	if record.State != machine.Removed {
@@ -74,6 +79,9 @@ func (s *subject) Publish(ctx context.Context, record machine.Record) error {
 
 func (s *subject) Unreadable(ctx context.Context, cause error) error {
 	const reason = "CheckpointUnreadable"
+	if s.rival() != "" {
+		return nil
+	}
 	if shown := meta.FindStatusCondition(s.cr.Status.Conditions, fencing.ConditionProcessing); shown != nil && shown.Reason == reason {
 		return nil
 	}

@@ -132,7 +132,7 @@ func (j job) othersNeed() (taint, outOfServiceTaint bool) {
 		if record == nil || record.UID == j.record.UID || record.Data.Target.UID != j.target.UID || cr.DeletionTimestamp != nil {
 			continue
 		}
-		if record.Data.Attempts > 0 || record.Data.Adopted {
+		if record.Data.Attempts > 0 || record.Data.Adopted || record.Data.Fenced {
 			taint = true
 			outOfServiceTaint = outOfServiceTaint || record.Data.Plan.OutOfService && record.Data.Fenced
 		}

@@ -103,8 +103,13 @@ type Workflow struct {
 	OwnNode string
 	// LegacyTaint selects the NoExecute taint of FAR up to 0.6, which evicts pods before the node is fenced.
 	LegacyTaint bool
+	// Rival, if set, says which other controller serves these objects, or returns "".
+	Rival func() string
+	// Policy, if set, returns the DisruptionPolicy, for the audit trail.
+	Policy func() own.DisruptionPolicySpec
 
 	resolved resolved
+	authors  authors
 }
 
 // NodeOf names the node that a remediation is for.
@@ -126,6 +131,13 @@ func RecordOf(cr *CR) *machine.Record {
 	return record
 }
 
+func (w *Workflow) rival() string {
+	if w.Rival == nil {
+		return ""
+	}
+	return w.Rival()
+}
+
 // Observe implements engine.Ports.
 func (w *Workflow) Observe(ctx context.Context, key string, live bool) (engine.Subject[machine.Data, machine.Facts, machine.Effect], error) {
 	cr := w.Caches.Remediation(key)
@@ -143,6 +155,7 @@ func (w *Workflow) Observe(ctx context.Context, key string, live bool) (engine.S
 // the way to its device with it.
 func (w *Workflow) Forget(ctx context.Context, key string, last *machine.Record) error {
 	w.resolved.forget(key)
+	w.authors.forget(key)
 	if last != nil && (last.Data.Indebted() || last.State == machine.Fencing) {
 		message := fmt.Sprintf("remediation %s is gone, and was last seen before it had restored power; machine %s may be left off",
 			key, last.Data.Target.Name)

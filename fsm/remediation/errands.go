@@ -1,0 +1,114 @@
+package remediation
+
+import (
+	"time"
+
+	"node-orchestrator.dev/orchestrator/fsm"
+)
+
+// This file holds the runs that an operator asks for and that are no fence.
+// Neither passes through a state from which the power can be cut.
+
+// Errand is a kind of such run.
+type Errand string
+
+// The errands.
+const (
+	// SwitchOn sends one power-on. It owes nothing, so it does not insist.
+	SwitchOn Errand = "power on"
+	// ReleaseByHand releases the workloads on an operator's word that the machine is off. It contacts no device.
+	ReleaseByHand Errand = "release by hand"
+)
+
+// beginErrand fails where a fence would wait, because a person is waiting for the answer.
+func (t *turn) beginErrand() step {
+	t.Errand = t.facts.Errand
+	if why := t.interruption(); why != (Obstacle{}) {
+		return t.giveUp(why)
+	}
+	switch {
+	case t.facts.Problem != Obstacle{}:
+		return t.giveUp(t.facts.Problem)
+	case t.facts.Block != Obstacle{}:
+		return step{Wake: t.now.Add(recheck / 10)}
+	case t.Errand == SwitchOn:
+		t.Plan, t.Claim = t.facts.Plan, true
+		return t.switchOn()
+	}
+	t.Plan, t.Heartbeat = t.facts.Plan, t.facts.Heartbeat
+	return t.listen(0, "an operator says that the machine is off; making sure that its Lease has stopped")
+}
+
+// runErrand takes the results of an errand's own effects. It ends like any other run.
+func (t *turn) runErrand() (next step, taken bool) {
+	switch {
+	case t.Errand == "":
+	case t.record.State == PoweringOn:
+		return t.afterErrandOn(), true
+	case t.record.State == Restoring:
+		return t.afterErrandReading(), true
+	case t.record.State == WatchingLease, t.record.State == Releasing:
+		return t.afterSilence(), true
+	}
+	return step{}, false
+}
+
+func (t *turn) afterErrandOn() step {
+	if t.result.Stray {
+		t.Stray = PowerOn
+	}
+	t.Last, t.LastDetail = t.result.Outcome, t.trouble()
+	switch {
+	case t.Last == fsm.NotRun:
+		return t.giveUp(Obstacle{ReasonNotStarted, "the command could not start: " + t.trouble()})
+	case t.Plan.Readable && t.Last == fsm.Failed:
+		return t.readPower(0)
+	case t.Plan.Readable:
+		return t.readPower(min(onPatience, t.Plan.Timeout))
+	case t.Last == fsm.OK:
+		t.Success = "the device accepted the power-on, and cannot report its state"
+		return t.finish()
+	}
+	return t.giveUp(Obstacle{ReasonNotOn, "the power-on did not succeed: " + t.trouble()})
+}
+
+func (t *turn) afterErrandReading() step {
+	switch why := t.interruption(); {
+	case t.result.Code == CodeOn:
+		t.Success = "the device reports on"
+		return t.finish()
+	case why != Obstacle{}:
+		return t.giveUp(why)
+	case t.result.Inherited:
+		return t.readPower(0)
+	case t.Last != fsm.OK:
+		return t.giveUp(Obstacle{ReasonNotOn, "the power-on did not succeed: " + t.LastDetail})
+	case t.result.Code == CodeOff:
+		return t.giveUp(Obstacle{ReasonNotOn, "the device accepted the power-on and still reports off"})
+	}
+	return t.giveUp(Obstacle{ReasonNotOn, "the device accepted the power-on, and its state cannot be read: " + t.trouble()})
+}
+
+func (t *turn) listen(delay time.Duration, reason string) step {
+	return t.do(watchLease, Effect{Kind: WatchSilence, Delay: delay}, reason)
+}
+
+// afterSilence takes the result of the watch or of the release, which looks at the Lease once more.
+func (t *turn) afterSilence() step {
+	releasing, ok := t.record.State == Releasing, t.result.Outcome == fsm.OK
+	switch why := t.interruption(); {
+	case t.result.Code == CodeAlive:
+		return t.giveUp(Obstacle{ReasonAlive, "the machine is not off: " + t.trouble()})
+	case releasing && ok:
+		t.Success, t.Setbacks = "the workloads were released on an operator's word that the machine is off", 0
+		return t.finish()
+	case why != Obstacle{}:
+		return t.giveUp(why)
+	case releasing:
+		return t.releaseWorkloads(t.setback(), "the release did not finish ("+t.trouble()+")")
+	case ok && !t.result.Inherited:
+		t.Fenced, t.Setbacks = true, 0
+		return t.releaseWorkloads(0, "the node has stayed silent")
+	}
+	return t.listen(t.setback(), "watching the node's Lease again ("+t.trouble()+")")
+}

@@ -1,0 +1,200 @@
+package remediation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"node-orchestrator.dev/orchestrator/actions/fence"
+	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	"node-orchestrator.dev/orchestrator/fsm"
+	"node-orchestrator.dev/orchestrator/fsm/disruption"
+	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
+	"node-orchestrator.dev/orchestrator/informers"
+	"node-orchestrator.dev/orchestrator/internal/takeover/request"
+)
+
+// This file serves the remediations that stand for an operator's request.
+
+// othersPatience is how long one try at a release waits for the node's other runs to stop.
+const othersPatience = 15 * time.Second
+
+// RequestOf is the request that a remediation was made for, or "".
+func RequestOf(cr *CR) request.Kind { return request.Kind(cr.Labels[own.RequestLabel]) }
+
+func errandOf(cr *CR) machine.Errand {
+	switch RequestOf(cr) {
+	case request.PowerOn:
+		return machine.SwitchOn
+	case request.PoweredOff:
+		return machine.ReleaseByHand
+	}
+	return ""
+}
+
+// Over reports that a run has reached its outcome, and does nothing more to the machine.
+func Over(record *machine.Record) bool {
+	return record != nil && (record.State == machine.Succeeded || record.State == machine.Failed ||
+		record.State == machine.CleaningUp || record.State == machine.Removed)
+}
+
+// Stopped reports that a remediation has failed or has been told to stop, which is when it may be retried.
+func Stopped(cr *CR) bool {
+	return meta.IsStatusConditionFalse(cr.Status.Conditions, fencing.ConditionSucceeded) || switchedOn(cr, own.AbortAnnotation) || timedOut(cr, "")
+}
+
+// drillBlock keeps a drill from a node that has been put back into service since it was asked for.
+func (s *subject) drillBlock(record machine.Record) machine.Obstacle {
+	if RequestOf(s.cr) != request.Drill || record.Data.Attempts > 0 {
+		return machine.Obstacle{}
+	}
+	if node := s.Caches.Node(NodeOf(s.cr)); node != nil && node.Spec.Unschedulable && request.On(node.Annotations, own.DrillAnnotation) {
+		return machine.Obstacle{}
+	}
+	return machine.Obstacle{Reason: "NodeInService", Message: "the node is not cordoned any more, or the drill has been called off"}
+}
+
+// prepareErrand asks no budget and no pause: an errand disrupts nothing.
+func (s *subject) prepareErrand(ctx context.Context, facts *machine.Facts) error {
+	prepare := s.prepareRelease
+	if facts.Errand == machine.SwitchOn {
+		prepare = s.preparePowerOn
+	}
+	err := prepare(ctx, facts)
+	if found, bad := errors.AsType[*fence.Problem](err); bad {
+		facts.Problem, err = machine.Obstacle{Reason: found.Reason, Message: found.Message}, nil
+	} else if errors.Is(err, fence.ErrLoading) {
+		facts.Block, err = agentStarting(), nil
+	}
+	return err
+}
+
+func (s *subject) preparePowerOn(ctx context.Context, facts *machine.Facts) (err error) {
+	// A claim of no kind has no pause and outranks nothing, so the node's holder is the first thing to refuse it.
+	probe := s.request(facts.Node)
+	probe.Claim.Kind = ""
+	if refusal := s.Ledger.Check(probe); refusal != nil && refusal.Reason == disruption.ReasonNodeClaimed {
+		return problem(refusal.Reason, "the node is in use, and its holder sees to the power; a power-on would mean "+refusal.Message)
+	}
+	if facts.Plan, err = s.plan(ctx, s.cr, facts.Node); err == nil && !s.resolved.get(s.key).CanOn {
+		err = problem("UnsupportedAction", facts.Plan.Agent+" has no action that we may use to power a machine on")
+	}
+	return err
+}
+
+func (s *subject) prepareRelease(ctx context.Context, facts *machine.Facts) error {
+	said, err := request.ParseStatement(s.cr.Annotations[own.PoweredOffAnnotation])
+	if err != nil {
+		return problem(reasonInvalidSpec, err.Error())
+	}
+	if boot := request.BootID(facts.Node.BootID); said.BootID != boot {
+		return problem(machine.ReasonAlive, fmt.Sprintf("the request is for boot %.64s, and the node is in boot %s", said.BootID, boot))
+	}
+	facts.Heartbeat, facts.Plan = said.Heartbeat, machine.Plan{Timeout: defaultTimeout}
+	if s.cr.Spec.RemediationStrategy == fencing.OutOfServiceTaint {
+		facts.Plan.OutOfService, err = s.API.SupportsOutOfService(ctx)
+	}
+	return err
+}
+
+// word is what has become of the operators' statements that a machine is off.
+type word struct {
+	// open says that one is still being checked or acted on, and believed that one has passed the check for this boot.
+	open, believed bool
+}
+
+func (w *Workflow) unplugged(node machine.Target) (found word) {
+	for _, cr := range w.Caches.RemediationsOn(node.Name) {
+		if errandOf(cr) != machine.ReleaseByHand {
+			continue
+		}
+		// The index lags behind our own commits, and the lookup by key does not.
+		if cr = w.Caches.Remediation(informers.Key(cr)); cr == nil {
+			continue
+		}
+		record := RecordOf(cr)
+		found.open = found.open || !Over(record)
+		if record != nil && cr.DeletionTimestamp == nil && record.Data.Fenced && record.Data.Failure == (machine.Obstacle{}) {
+			found.believed = found.believed || record.Data.Target.UID == node.UID && record.Data.Target.BootID == node.BootID
+		}
+	}
+	return found
+}
+
+// handsOff says why a command that has been authorised must not be sent after all.
+func (j job) handsOff() error {
+	if rival := j.rival(); rival != "" && j.effect.Kind != machine.PowerOn {
+		return errors.New(rival)
+	}
+	now := j.target
+	if node := j.Caches.Node(now.Name); node != nil {
+		now.BootID = node.Status.NodeInfo.BootID
+	}
+	if said := j.unplugged(now); said.open || said.believed && j.record.Data.Errand == "" {
+		return errors.New("an operator says that the machine has been powered off by hand")
+	}
+	return nil
+}
+
+// silent compares the node, live, with what the operator saw. A plain OK means
+// that it has shown no sign of life since; period is how soon one would come.
+func (j job) silent(ctx context.Context) (period time.Duration, result fsm.Result) {
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
+	bootID, err := j.bootID(ctx)
+	if err != nil {
+		return 0, ended(fsm.Failed, err)
+	}
+	lease, err := j.lease(ctx)
+	switch heartbeat := request.Heartbeat(lease); {
+	case err != nil:
+		return 0, ended(fsm.Failed, fmt.Errorf("cannot read the node's Lease: %w", err))
+	case bootID != j.target.BootID:
+		return 0, fsm.Result{Outcome: fsm.OK, Code: machine.CodeAlive, Detail: "the node has booted since the request"}
+	case lease == nil:
+		return 0, fsm.Result{Outcome: fsm.OK}
+	case heartbeat != j.record.Data.Heartbeat:
+		return 0, fsm.Result{Outcome: fsm.OK, Code: machine.CodeAlive,
+			Detail: fmt.Sprintf("the node renewed its Lease at %s, and the request names %s", heartbeat, j.record.Data.Heartbeat)}
+	}
+	return renewalPeriod(lease), fsm.Result{Outcome: fsm.OK}
+}
+
+// watchSilence watches even a Lease that looks stale, since the kubelet's clock may be behind ours.
+func (j job) watchSilence(ctx context.Context) fsm.Result {
+	period, result := j.silent(ctx)
+	quiet := func() bool { return result == fsm.Result{Outcome: fsm.OK} }
+	if quiet() && j.repeat(ctx, period, func() bool { _, result = j.silent(ctx); return !quiet() }) != nil {
+		return cutShort()
+	}
+	return result
+}
+
+// clearTheWay comes before a release on an operator's word. A run that holds no
+// claim now meets handsOff before its next command, so none can follow.
+func (j job) clearTheWay(ctx context.Context) error {
+	var busy string
+	err := j.repeat(ctx, othersPatience, func() bool {
+		busy = ""
+		for _, cr := range j.Caches.RemediationsOn(j.target.Name) {
+			if key := informers.Key(cr); len(j.Ledger.HeldBy(disruption.Fencing, key)) > 0 {
+				busy = key
+			}
+		}
+		return busy == ""
+	})
+	switch {
+	case err != nil:
+		return err
+	case busy != "":
+		return fmt.Errorf("a command of remediation %s may still be running", busy)
+	}
+	// The node may still look Ready, and must not get its own pods' replacements.
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
+	return j.taint(ctx)
+}

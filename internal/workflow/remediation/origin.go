@@ -1,0 +1,144 @@
+package remediation
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	health "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
+	"node-orchestrator.dev/orchestrator/internal/takeover/request"
+)
+
+// This file gathers the audit trail's facts, without a request on the way to a command.
+
+// CheckOf names the NodeHealthCheck that made a remediation, if one did.
+func CheckOf(cr *CR) string {
+	for _, ref := range cr.OwnerReferences {
+		if ref.Kind == "NodeHealthCheck" && ref.APIVersion == health.GroupVersion.String() {
+			return ref.Name
+		}
+	}
+	return ""
+}
+
+func (s *subject) describe(ctx context.Context, record machine.Record, facts *machine.Facts) {
+	if facts.Rival != "" && !machine.Begun(record) {
+		return
+	}
+	if record.Data.Origin.Manager == "" {
+		facts.Origin = originOf(s.cr)
+		facts.Origin.Manager = cmp.Or(facts.Origin.Manager, s.authors.get(s.key, s.cr))
+		// An attempt learns the manager from its commit. A run that has to wait has time to ask.
+		waits := facts.Plan.Agent == "" || facts.Problem != machine.Obstacle{} || facts.Block != machine.Obstacle{}
+		if facts.Origin.Manager == "" && record.State == machine.Pending && waits && !s.live {
+			if live, _ := s.API.GetRemediation(ctx, s.key); live != nil && live.UID == s.cr.UID {
+				facts.Origin.Manager = managerOf(live)
+			}
+		}
+	}
+	if node := s.Caches.Node(facts.Node.Name); node != nil {
+		facts.Conditions = conditionsSeen(node)
+	}
+	if s.Policy != nil {
+		facts.Budgets = budgetsOf(s.Policy())
+	}
+}
+
+func originOf(cr *CR) machine.Origin {
+	origin := machine.Origin{Trigger: "by hand", Manager: managerOf(cr), Note: request.Note(cr.Annotations[own.NoteAnnotation])}
+	if template := cr.Annotations[health.TemplateNameAnnotation]; template != "" {
+		origin.Template = fmt.Sprintf("%s/%.253s", cr.Namespace, template)
+	}
+	switch check, kind := CheckOf(cr), cr.Labels[own.RequestLabel]; {
+	case kind != "":
+		origin.Trigger = "an operator's " + kind + " request"
+	case check != "":
+		origin.Trigger = fmt.Sprintf("NodeHealthCheck %.253s", check)
+	case len(cr.OwnerReferences) > 0:
+		origin.Trigger = fmt.Sprintf("%.63s %.253s", cr.OwnerReferences[0].Kind, cr.OwnerReferences[0].Name)
+	}
+	return origin
+}
+
+func managerOf(cr *CR) string {
+	creator, _ := request.Manager(cr, "spec")
+	return cmp.Or(request.Note(cr.Annotations[own.RequestedByAnnotation]), creator)
+}
+
+// conditionsSeen leaves out the kubelet's usual reports that all is well.
+func conditionsSeen(node *corev1.Node) string {
+	routine := []corev1.NodeConditionType{corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure, corev1.NodeNetworkUnavailable}
+	var seen []string
+	for _, c := range node.Status.Conditions {
+		text := fmt.Sprintf("%s=%s since %s", c.Type, c.Status, c.LastTransitionTime.UTC().Format(time.RFC3339))
+		if c.Type == corev1.NodeReady {
+			seen = slices.Insert(seen, 0, text)
+		} else if c.Status != corev1.ConditionFalse || !slices.Contains(routine, c.Type) {
+			seen = append(seen, text)
+		}
+	}
+	return fmt.Sprintf("%.1024s", strings.Join(seen, ", "))
+}
+
+func budgetsOf(policy own.DisruptionPolicySpec) string {
+	var set []string
+	add := func(field string, limit *intstr.IntOrString) {
+		if limit != nil {
+			set = append(set, field+" "+limit.String())
+		}
+	}
+	add("maxDisrupted", policy.MaxDisrupted)
+	add("maxDisruptedPerDomain", policy.MaxDisruptedPerDomain)
+	add("fencing.maxConcurrent", policy.Fencing.MaxConcurrent)
+	add("fencing.maxConcurrentPerDomain", policy.Fencing.MaxConcurrentPerDomain)
+	add("maxUnhealthyPerDomain", policy.MaxUnhealthyPerDomain)
+	if limit := policy.FenceLimit; limit != nil {
+		set = append(set, fmt.Sprintf("fenceLimit %d in %s", limit.Count, limit.Period))
+	}
+	if len(set) == 0 {
+		return ""
+	}
+	return "DisruptionPolicy " + strings.Join(set, ", ")
+}
+
+// authors keeps the field manager that a commit's reply has shown, until a record has it.
+type authors struct {
+	mu    sync.Mutex
+	byKey map[string]author
+}
+
+type author struct{ uid, manager string }
+
+func (a *authors) note(key string, cr *CR) {
+	found := author{string(cr.UID), managerOf(cr)}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.byKey == nil {
+		a.byKey = map[string]author{}
+	}
+	a.byKey[key] = found
+}
+
+func (a *authors) get(key string, cr *CR) string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if found := a.byKey[key]; found.uid == string(cr.UID) {
+		return found.manager
+	}
+	return ""
+}
+
+func (a *authors) forget(key string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	delete(a.byKey, key)
+}
