@@ -1,20 +1,138 @@
 package service
 
-import "context"
+import (
+	"context"
+	"errors"
+	"slices"
 
-// CutoverConfig is the settings of the guard against the tools that we replace.
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+
+	"node-orchestrator.dev/orchestrator/informers"
+	"node-orchestrator.dev/orchestrator/internal/kube"
+	"node-orchestrator.dev/orchestrator/internal/nodelease"
+	"node-orchestrator.dev/orchestrator/internal/observer"
+	"node-orchestrator.dev/orchestrator/internal/rival"
+	"node-orchestrator.dev/orchestrator/internal/takeover/desk"
+	"node-orchestrator.dev/orchestrator/internal/workflow/health/cluster"
+)
+
+// CutoverConfig is empty: the guard against the tools that we replace cannot be switched off.
 type CutoverConfig struct{}
 
-type cutover struct{}
+type cutover struct {
+	// rivals holds, by workflow, the watch on the tool that it replaces.
+	rivals map[string]*rival.Watch
+	desk   *desk.Desk
+}
 
 // assembleCutover runs once the workflows have been wired.
-func (s *service) assembleCutover() {}
+func (s *service) assembleCutover() {
+	if s.ObserveOnly {
+		return
+	}
+	s.cutover.rivals = map[string]*rival.Watch{}
+	for _, tool := range rival.Tools() {
+		if !slices.Contains(s.Workflows, tool.Workflow) {
+			continue
+		}
+		w := rival.New(tool, s.clients.Leases, s.Log, func(standoff *rival.Standoff) { s.rivalChanged(tool, standoff) })
+		s.cutover.rivals[tool.Workflow], s.caches = w, append(s.caches, w)
+		s.metrics.WatchRival(tool.Workflow, func() bool { return w.Standoff() != nil })
+	}
+	s.assembleTakeover()
+}
+
+// Standoffs lists the workflows that start nothing because the tool that they replace is running.
+func (s *service) Standoffs() (standoffs []rival.Standoff) {
+	for _, tool := range rival.Tools() {
+		if standoff := s.cutover.rivals[tool.Workflow].Standoff(); standoff != nil {
+			standoffs = append(standoffs, *standoff)
+		}
+	}
+	return standoffs
+}
+
+// fencingRival says why no remediation may be started, or returns "".
+func (s *service) fencingRival() string { return s.cutover.rivals["remediation"].Why() }
+
+func (s *service) rivalChanged(tool rival.Tool, standoff *rival.Standoff) {
+	if tool.Workflow == "remediation" {
+		for _, cr := range s.remediations.crs.List() {
+			s.remediations.loop.Wake(informers.Key(cr))
+		}
+		s.checker.Changed()
+	}
+	if s.elector.IsLeader() {
+		s.announceRival(tool, standoff)
+	}
+}
+
+// announceRival raises the event on our own Lease, since the workflow's objects are the other tool's for now.
+func (s *service) announceRival(tool rival.Tool, standoff *rival.Standoff) {
+	lease := &corev1.ObjectReference{APIVersion: "coordination.k8s.io/v1", Kind: "Lease", Namespace: s.Namespace, Name: kube.Name}
+	if standoff != nil {
+		s.events.Event(lease, corev1.EventTypeWarning, "WorkflowBlocked", standoff.Message)
+	} else {
+		s.events.Eventf(lease, corev1.EventTypeNormal, "WorkflowResumed", "%s has stopped, so the %s workflow resumes", tool.Name, tool.Workflow)
+	}
+}
 
 // leadAlone is w.lead, while the tool that w replaces is not running.
-func (s *service) leadAlone(ctx context.Context, w workflow, t term) error { return w.lead(ctx, t) }
+func (s *service) leadAlone(ctx context.Context, w workflow, t term) error {
+	name, _ := w.table()
+	watch := s.cutover.rivals[name]
+	if watch == nil {
+		return w.lead(ctx, t)
+	}
+	if standoff := watch.Standoff(); standoff != nil {
+		s.announceRival(watch.Tool, standoff)
+	}
+	if w != workflow(s.remediations) {
+		return watch.Alone(ctx, func(ctx context.Context) error { return w.lead(ctx, t) })
+	}
+	// Remediations go on running, since one may owe a machine its power. Each stands back for itself.
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { s.cutover.desk.Lead(ctx); return nil })
+	group.Go(func() error { return w.lead(ctx, t) })
+	return group.Wait()
+}
 
-// observe runs instead of the election under --observe-only.
+// observe runs instead of the armed terms under --observe-only. Its Lease is all that it writes.
 func (s *service) observe(ctx context.Context) error {
-	<-ctx.Done()
+	if err := s.elector.Run(ctx, s.observeTerm); !errors.Is(err, context.Canceled) {
+		return err
+	}
 	return nil
+}
+
+func (s *service) observeTerm(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for _, w := range s.workflows {
+		name, _ := w.table()
+		log := s.Log.With("workflow", name)
+		var source observer.Source
+		switch w := w.(type) {
+		case *remediations:
+			source = observer.Remediations(w.cluster, s.devices, log)
+		case *updates:
+			source = observer.Updates(w.cluster, func() bool { return s.policy.Spec().Updates.Pause != nil })
+		case *healthChecks:
+			c, err := cluster.New(ctx, cluster.Options{
+				Clients: s.clients, CheckCache: w.checks, NodeCache: s.nodes, Source: s.policy,
+				LeaseNamespace: nodelease.Namespace(), Wake: func() {},
+			})
+			if err != nil {
+				return err
+			}
+			w.cluster.Store(c)
+			defer w.cluster.Store(nil)
+			source = observer.Health(c, w.link)
+		default:
+			continue
+		}
+		group.Go(func() error { return observer.Run(ctx, s.store, log, source) })
+	}
+	<-ctx.Done()
+	return group.Wait()
 }

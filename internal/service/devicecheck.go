@@ -23,7 +23,7 @@ func (s *service) assembleChecker() {
 		Clients: s.clients, Namespace: s.Namespace, TemplateCache: templates, CheckCache: s.healthChecks, NodeCache: s.nodes, Unfinished: fences.snapshot,
 	}
 	s.checker = &devicecheck.Checker{
-		Caches: cluster, API: cluster, Devices: s.devices, Events: s.events, Log: s.Log,
+		Caches: yielding{cluster, s.fencingRival}, API: cluster, Devices: s.devices, Events: s.events, Log: s.Log,
 		Interval: s.DeviceCheckInterval, Passive: !slices.Contains(s.Workflows, "remediation"),
 	}
 	if s.checker.Passive && !slices.Contains(s.Workflows, "health") {
@@ -53,6 +53,19 @@ func (s *service) assembleChecker() {
 			}
 		}
 	})
+}
+
+// yielding hides the templates while FAR runs, since their status and their devices are then its own.
+type yielding struct {
+	devicecheck.Caches
+	rival func() string
+}
+
+func (y yielding) Templates() []*devicecheck.Template {
+	if y.rival() != "" {
+		return nil
+	}
+	return y.Caches.Templates()
 }
 
 // fences is the answer to devicecheck.Caches.Fences, kept up to date because it is asked for often.

@@ -114,7 +114,7 @@ func (r *remediations) lead(ctx context.Context, t term) error {
 	ports := &remediation.Workflow{
 		Caches: r.cluster, API: r.cluster, Nodes: node.Actions{Core: r.clients.Core, Cached: r.nodes.Get}, Devices: r.devices,
 		Ledger: t.ledger, Leader: r.elector, Events: r.events, Clock: kube.Clock{}, Log: r.loop.Log,
-		OwnNode: r.NodeName, LegacyTaint: r.LegacyTaint,
+		OwnNode: r.NodeName, LegacyTaint: r.LegacyTaint, Rival: r.fencingRival, Policy: r.policy.Spec,
 	}
 	return r.loop.Lead(ctx, t.ledger.Epoch(), ports, func() (keys []string) {
 		for _, cr := range r.crs.List() {

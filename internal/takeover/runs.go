@@ -1,0 +1,237 @@
+package takeover
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
+	health "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
+	updates "node-orchestrator.dev/orchestrator/fsm/update"
+	"node-orchestrator.dev/orchestrator/informers"
+	"node-orchestrator.dev/orchestrator/internal/kube"
+	"node-orchestrator.dev/orchestrator/internal/takeover/request"
+	"node-orchestrator.dev/orchestrator/internal/workflow/remediation"
+	"node-orchestrator.dev/orchestrator/internal/workflow/update"
+)
+
+// This file stops and restarts the work on one node.
+
+// abortable is a remediation that is still running, or after which a health check may make another.
+func abortable(cr *remediation.CR) bool {
+	return !deleting(cr) && (!remediation.Over(remediation.RecordOf(cr)) || remediation.CheckOf(cr) != "")
+}
+
+// Abort stops a node's remediations, or else its update.
+func (o *Operator) Abort(ctx context.Context, name string) (Outcome, error) {
+	crs, err := o.remediations(ctx, name, "")
+	if err != nil {
+		return Outcome{}, err
+	}
+	if !slices.ContainsFunc(crs, abortable) {
+		return o.abortUpdate(ctx, name)
+	}
+	note, stopping := o.note(ctx), map[string]bool{}
+	// Each look asks again, for a remediation that an escalation has made meanwhile.
+	stop := func(ctx context.Context, crs []*remediation.CR) error {
+		for _, cr := range crs {
+			if abortable(cr) && !request.On(cr.Annotations, own.AbortAnnotation) {
+				if err := o.annotate(ctx, cr, own.AbortAnnotation, &note); err != nil {
+					return err
+				}
+			}
+			stopping[string(cr.UID)] = stopping[string(cr.UID)] || abortable(cr)
+		}
+		return nil
+	}
+	if err := stop(ctx, crs); err != nil {
+		return Outcome{}, err
+	}
+	return o.await(ctx, func(ctx context.Context) (Outcome, error) {
+		crs, err := o.remediations(ctx, name, "")
+		if err == nil {
+			err = stop(ctx, crs)
+		}
+		if err != nil {
+			return Outcome{}, err
+		}
+		return aborted(name, slices.DeleteFunc(crs, func(cr *remediation.CR) bool { return !stopping[string(cr.UID)] }))
+	}), nil
+}
+
+func aborted(node string, crs []*remediation.CR) (Outcome, error) {
+	result, hint := "the remediation of node "+node+" is stopped", ""
+	for _, cr := range crs {
+		record := remediation.RecordOf(cr)
+		switch {
+		case record == nil:
+			return Outcome{}, nil
+		case record.Data.Indebted() && record.Data.Stuck != "":
+			return outcome(request.Failed, "remediation %s is stopped, but has not restored the power, and goes on trying: %s", informers.Key(cr), record.Data.Stuck)
+		case !remediation.Over(record) && record.State != machine.WatchingPower && record.State != machine.AwaitingReturn:
+			return underWay("%s", doing(cr))
+		case record.Data.Success != "":
+			result = "node " + node + " had been fenced already"
+		case record.Data.Power == machine.Restored || record.State == machine.WatchingPower:
+			result = "the remediation of node " + node + " is stopped, and the machine is on"
+		case record.Data.Touched:
+			result = "the remediation of node " + node + " is stopped, and the machine may be off"
+		}
+		if check := remediation.CheckOf(cr); check != "" {
+			hint = fmt.Sprintf("; health check %s makes no other until the node recovers, or until `retry %s`", check, node)
+		}
+	}
+	return done("%s%s", result, hint)
+}
+
+func (o *Operator) abortUpdate(ctx context.Context, name string) (Outcome, error) {
+	node, err := o.node(ctx, name)
+	if err != nil {
+		return Outcome{}, err
+	}
+	switch record := update.RecordOf(node); {
+	case record == nil || record.State != updates.Waiting && !updates.Underway(record.State):
+		return refuse("node %s has no remediation and no update under way", name)
+	case record.State != updates.Waiting && !updates.Stoppable(record.State):
+		return refuse("the reboot of node %s has been ordered, and cannot be taken back", name)
+	}
+	return o.askUpdate(ctx, node, own.AbortAnnotation, func(record *updates.Record) (Outcome, error) {
+		if record != nil && updates.Underway(record.State) {
+			return refuse("it is too late to abort the update of node %s: %s", name, record.Reason)
+		}
+		return done("the update of node %s is aborted, and backs off; `retry %[1]s` ends that", name)
+	})
+}
+
+// askUpdate makes a request of a node's update, and has judge read the record that follows it.
+func (o *Operator) askUpdate(ctx context.Context, node *corev1.Node, key string, judge func(*updates.Record) (Outcome, error)) (Outcome, error) {
+	if err := o.annotate(ctx, node, key, new(o.note(ctx))); err != nil {
+		return Outcome{}, err
+	}
+	return o.withdraw(ctx, node, key, o.await(ctx, func(ctx context.Context) (Outcome, error) {
+		now, err := o.node(ctx, node.Name)
+		if err != nil || metav1.HasAnnotation(now.ObjectMeta, key) {
+			return Outcome{}, err
+		}
+		return judge(update.RecordOf(now))
+	}))
+}
+
+// Retry starts a node's failed remediation anew, or else ends its update's back-off.
+func (o *Operator) Retry(ctx context.Context, name string) (Outcome, error) {
+	node, err := o.node(ctx, name)
+	if err != nil {
+		return Outcome{}, err
+	}
+	all, err := o.remediations(ctx, name, "")
+	if err != nil {
+		return Outcome{}, err
+	}
+	var failed *remediation.CR
+	for _, cr := range all {
+		switch kind := remediation.RequestOf(cr); {
+		case deleting(cr), kind != "" && kind != request.Retry:
+		case slices.ContainsFunc(all, func(other *remediation.CR) bool { return succeeds(other, cr) }):
+		case remediation.Stopped(cr):
+			failed = cr
+		case !meta.IsStatusConditionTrue(cr.Status.Conditions, fencing.ConditionSucceeded):
+			return refuse("remediation %s has not failed, and is still under way: %s", informers.Key(cr), doing(cr))
+		}
+	}
+	if failed != nil {
+		return o.retryRemediation(ctx, node, failed, all)
+	}
+	if record := update.RecordOf(node); record == nil || record.Data.Retry.Remaining(time.Now()) == 0 {
+		return refuse("node %s has no failed remediation, and no update that is backing off; a halted rollout takes `retry policy NAME`", name)
+	}
+	return o.askUpdate(ctx, node, own.RetryAnnotation, func(*updates.Record) (Outcome, error) {
+		return done("the back-off of node %s is over; it is updated when its turn comes", name)
+	})
+}
+
+func succeeds(next, first *remediation.CR) bool {
+	return slices.ContainsFunc(next.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == first.UID })
+}
+
+func (o *Operator) retryRemediation(ctx context.Context, node *corev1.Node, failed *remediation.CR, before []*remediation.CR) (Outcome, error) {
+	warning := "This fences node " + node.Name + " again."
+	if kube.Ready(node) {
+		warning += " The node is Ready."
+	}
+	err := o.attended(ctx)
+	if err == nil {
+		err = o.Confirm(warning, node.Name)
+	}
+	if err == nil {
+		err = o.annotate(ctx, failed, own.RetryAnnotation, new(o.note(ctx)))
+	}
+	if err != nil {
+		return Outcome{}, err
+	}
+	var next *remediation.CR
+	taken := false
+	result := o.await(ctx, func(ctx context.Context) (Outcome, error) {
+		crs, err := o.remediations(ctx, node.Name, "")
+		if err != nil {
+			return Outcome{}, err
+		}
+		var old *remediation.CR
+		for _, cr := range crs {
+			if cr.UID == failed.UID {
+				old = cr
+			} else if !slices.ContainsFunc(before, func(known *remediation.CR) bool { return known.UID == cr.UID }) {
+				next = cr
+			}
+		}
+		switch taken = old == nil || deleting(old) || !request.On(old.Annotations, own.RetryAnnotation); {
+		case next != nil:
+			return fenced(next, slices.Contains(crs, next))
+		case old == nil:
+			return o.verdictOfCheck(ctx, remediation.CheckOf(failed), node.Name)
+		case deleting(old):
+			return underWay("the failed remediation is being deleted: %s", doing(old))
+		case taken:
+			return Outcome(request.ParseAnswer(old.Annotations[request.Retry.AnswerKey()])), nil
+		}
+		return Outcome{}, nil
+	})
+	if taken {
+		return result, nil
+	}
+	return o.withdraw(ctx, failed, own.RetryAnnotation, result)
+}
+
+// fenced reads the outcome of a new try. If it is not listed any more, cr is the last that was seen of it.
+func fenced(cr *remediation.CR, listed bool) (Outcome, error) {
+	switch c := meta.FindStatusCondition(cr.Status.Conditions, fencing.ConditionSucceeded); {
+	case c != nil && c.Status == metav1.ConditionTrue:
+		return done("remediation %s: %s", informers.Key(cr), c.Message)
+	case c != nil && c.Status == metav1.ConditionFalse:
+		return outcome(request.Failed, "remediation %s: %s", informers.Key(cr), c.Message)
+	case !listed:
+		return done("remediation %s was made, and has been deleted since; the history has its outcome", informers.Key(cr))
+	}
+	return underWay("%s", doing(cr))
+}
+
+// verdictOfCheck covers the time in which a check has deleted the failed remediation and made no other.
+func (o *Operator) verdictOfCheck(ctx context.Context, name, node string) (Outcome, error) {
+	if name == "" {
+		return outcome(request.Failed, "somebody has deleted the remediation")
+	}
+	check, err := read[health.NodeHealthCheck](ctx, o, "", name)
+	if err != nil {
+		return Outcome{}, err
+	}
+	if !slices.ContainsFunc(check.Status.UnhealthyNodes, func(n health.UnhealthyNode) bool { return n.Name == node }) {
+		return done("health check %s has deleted the failed remediation, and does not find node %s unhealthy now", name, node)
+	}
+	return underWay("health check %s: %s", name, check.Status.Reason)
+}
