@@ -6,6 +6,7 @@ package simulation
 import (
 	"node-orchestrator.dev/orchestrator/test/simulation/detection"
 	"node-orchestrator.dev/orchestrator/test/simulation/fencing"
+	"node-orchestrator.dev/orchestrator/test/simulation/updating"
 	"node-orchestrator.dev/orchestrator/test/simulation/world"
 )
 
@@ -22,6 +23,7 @@ type Suite struct {
 var Suites = []Suite{
 	{"remediation", fencing.Populate, 100},
 	{"health", detection.Populate, 5},
+	{"update", updating.Populate, 5},
 }
 
 // Seeds is the suite's share of n seeds, rounded up.

@@ -107,7 +107,7 @@ func (s *stage) end(want outcome) string {
 		s.t.Fatalf("the scenario never came to the point %q\n%s", missed, story)
 	}
 	for name := range s.Counts {
-		if strings.HasPrefix(name, fencing.LimitPrefix) {
+		if strings.HasPrefix(name, world.LimitPrefix) {
 			s.t.Fatalf("a scenario must not need the %s\n%s", name, s.Transcript())
 		}
 	}

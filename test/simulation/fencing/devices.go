@@ -114,7 +114,7 @@ func (s *ports) Run(ctx context.Context, order fence.Command) fence.Result {
 	if order.Action != fence.Status {
 		s.checkGuarded(c, queued)
 	}
-	heldUp := s.watchDelay()
+	heldUp := s.p.WatchDelay()
 	s.p.Point(world.Before, name)
 	if world.Cancelled(ctx) || w.Now() >= deadline {
 		return fence.Result{Outcome: fence.NotRun, Untouched: true, TimedOut: w.Now() >= deadline, Output: "stopped before the start"}

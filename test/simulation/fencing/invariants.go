@@ -32,7 +32,7 @@ func (s *ports) checkCommit(r *run, next machine.Record, paused bool) {
 	follows := next.Seq == last.Seq+1 && next.Epoch >= last.Epoch && next.From == last.State
 	if !follows && !r.amnesia && !metav1.HasAnnotation(r.cr.ObjectMeta, own.CheckpointAnnotation) && !s.remembers(r) {
 		r.amnesia = true
-		s.limit("checkpoint removed while the leader had no copy")
+		s.w.Limit("checkpoint removed while the leader had no copy")
 	}
 	if !follows {
 		s.violate(r, "along-the-table", "record %d.%d from %s follows record %d.%d in %s", next.Epoch, next.Seq, next.From, last.Epoch, last.Seq, last.State)
@@ -107,6 +107,9 @@ func (s *ports) checkCommand(c *command, heldUp bool) {
 	if c.action == fence.On {
 		return
 	}
+	if s.OnFence != nil {
+		s.OnFence(r.node, heldUp)
+	}
 	if n := len(r.commands); n > 0 && c.action == fence.Reboot && s.w.ClockJumps == 0 {
 		if previous := r.commands[n-1]; previous.touched && previous.result.Outcome != fence.Failed && c.began-previous.ended < 5*time.Minute {
 			s.violate(r, "no-blind-reboot", "a reboot follows one that may have worked by only %s", c.began-previous.ended)
@@ -172,9 +175,9 @@ func (f *Fencing) powerCut(c *command, order fence.Action) {
 	switch {
 	case r.cuts == 1:
 	case f.single(r):
-		f.limit("single reboot repeated after a failed or unknown one")
+		f.w.Limit("single reboot repeated after a failed or unknown one")
 	case d.selfStarts > r.firstStarts:
-		f.limit("something else powered the machine on before it was seen off")
+		f.w.Limit("something else powered the machine on before it was seen off")
 	default:
 		f.violate(r, "one-power-cycle", "the power is cut for the second time")
 	}

@@ -13,6 +13,7 @@ import (
 
 	"node-orchestrator.dev/orchestrator/actions/node"
 	"node-orchestrator.dev/orchestrator/internal/engine"
+	"node-orchestrator.dev/orchestrator/test/simulation/world"
 )
 
 // This file models actions/node, request by request, and the pods.
@@ -75,7 +76,7 @@ func (s *ports) Mark(ctx context.Context, name, uid string, edit func(*node.Mark
 		if s.p.Leading() != nil {
 			s.violate(j.run, "only-the-leader-acts", "the Node is written by a replica that does not lead")
 		}
-		heldUp, sent := s.watchDelay(), s.w.Now()
+		heldUp, sent := s.p.WatchDelay(), s.w.Now()
 		err = s.p.Write(ctx, "write node", func() error {
 			_, err := s.w.Nodes.Swap(live, func(n *corev1.Node) {
 				s.checkTaints(j, n, marks.Taints, heldUp())
@@ -93,14 +94,8 @@ func (s *ports) Mark(ctx context.Context, name, uid string, edit func(*node.Mark
 	}
 }
 
-// watchDelay tells whether a request that is sent now was held up on its way, by a freeze or in the network.
-func (s *ports) watchDelay() func() bool {
-	freezes := s.p.Freezes
-	return func() bool { return s.p.Freezes != freezes || !s.w.InTask() }
-}
-
 func (s *ports) Pods(ctx context.Context, name string) ([]corev1.Pod, error) {
-	return read(ctx, s, "list pods", func() (pods []corev1.Pod) {
+	return world.Read(ctx, s.p, "list pods", func() (pods []corev1.Pod) {
 		for _, p := range s.pods {
 			if p.node == name {
 				pods = append(pods, corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "apps", Name: "db-" + name, UID: p.uid}})
@@ -117,7 +112,7 @@ func (s *ports) ForceDelete(ctx context.Context, pods []corev1.Pod) error {
 		if i := find(); i >= 0 {
 			s.checkRelease(j, s.pods[i].nodeUID)
 		}
-		heldUp := s.watchDelay()
+		heldUp := s.p.WatchDelay()
 		err := s.p.Write(ctx, "delete pod", func() error {
 			if i := find(); i >= 0 {
 				s.w.Say(s.p.Replica.Name, "deletes pod %s", doomed.Name)

@@ -42,11 +42,11 @@ func (s *ports) released(j *job, heldUp bool) {
 	switch {
 	case !r.readable() || s.single(r) || !host.On:
 	case heldUp:
-		s.limit("release held up by a freeze or the network until the machine was on")
+		s.w.Limit("release held up by a freeze or the network until the machine was on")
 	case device.Host == host && device.selfStarts > r.starts:
-		s.limit("something else powered the machine on just after it was seen off")
+		s.w.Limit("something else powered the machine on just after it was seen off")
 	case device.Host != host && (s.w.Outages > 0 || s.w.ClockJumps > 0 || !host.Running() || r.nodeDeleted):
-		s.limit("wrong device, while the node's Lease looked stale")
+		s.w.Limit("wrong device, while the node's Lease looked stale")
 	default:
 		s.violate(r, "release-on-evidence", "workloads are released while the machine is on")
 	}
@@ -93,7 +93,7 @@ func (f *Fencing) checkUntainted(node *corev1.Node) {
 		switch {
 		case f.theirs[taintID{string(node.UID), taint.Key}]:
 		case f.strays[node.Name]:
-			f.limit("taint held up by a freeze or the network until after the clean-up")
+			f.w.Limit("taint held up by a freeze or the network until after the clean-up")
 		default:
 			f.violate(&run{key: node.Name, node: node.Name}, "no-taint-left", "%s is still there", taint.Key)
 		}
@@ -121,9 +121,9 @@ func (f *Fencing) checkPaid(r *run, invariant, when string) {
 	case r.last.Data.Power == machine.Forgiven && (r.forgiven || r.nodeDeleted):
 		f.w.Counts["debts forgiven"]++
 	case r.last.Data.Power == machine.Unverified && onlyFailures:
-		f.limit("off reported failure but acted, and the device could not be read")
+		f.w.Limit("off reported failure but acted, and the device could not be read")
 	case r.tooLate:
-		f.limit("device acted over 5 s after a killed command of a deleted remediation")
+		f.w.Limit("device acted over 5 s after a killed command of a deleted remediation")
 	default:
 		f.violate(r, invariant, "%s, and %s is off", when, d.Host.Name)
 	}

@@ -148,24 +148,16 @@ func (s *ports) RemediationsOn(node string) (crs []*remediation.CR) {
 	return crs
 }
 
-func read[T any](ctx context.Context, s *ports, name string, get func() T) (T, error) {
-	var found, none T
-	if err := s.p.Call(ctx, name, func() { found = get() }); err != nil {
-		return none, err
-	}
-	return found, nil
-}
-
 func (s *ports) GetRemediation(ctx context.Context, key string) (*remediation.CR, error) {
-	return read(ctx, s, "read remediation", func() *remediation.CR { return s.CRs.Get(key) })
+	return world.Read(ctx, s.p, "read remediation", func() *remediation.CR { return s.CRs.Get(key) })
 }
 
 func (s *ports) GetNode(ctx context.Context, name string) (*corev1.Node, error) {
-	return read(ctx, s, "read node", func() *corev1.Node { return s.w.Nodes.Get(name) })
+	return world.Read(ctx, s.p, "read node", func() *corev1.Node { return s.w.Nodes.Get(name) })
 }
 
 func (s *ports) GetNodeLease(ctx context.Context, name string) (*coordinationv1.Lease, error) {
-	return read(ctx, s, "read node lease", func() *coordinationv1.Lease {
+	return world.Read(ctx, s.p, "read node lease", func() *coordinationv1.Lease {
 		if s.w.Nodes.Get(name) == nil {
 			return nil
 		}
@@ -178,7 +170,7 @@ func (s *ports) GetNodeLease(ctx context.Context, name string) (*coordinationv1.
 var credentials = &corev1.Secret{Data: map[string][]byte{"--password": []byte(password)}}
 
 func (s *ports) GetSecret(ctx context.Context, _, _ string) (*corev1.Secret, error) {
-	return read(ctx, s, "read secret", func() *corev1.Secret {
+	return world.Read(ctx, s.p, "read secret", func() *corev1.Secret {
 		if s.SecretLost {
 			return nil
 		}
@@ -187,7 +179,7 @@ func (s *ports) GetSecret(ctx context.Context, _, _ string) (*corev1.Secret, err
 }
 
 func (s *ports) SupportsOutOfService(ctx context.Context) (bool, error) {
-	return read(ctx, s, "read version", func() bool { return true })
+	return world.Read(ctx, s.p, "read version", func() bool { return true })
 }
 
 func (s *ports) PatchMetadata(ctx context.Context, cr *remediation.CR, checkpoint string, finalizers []string) (*remediation.CR, error) {
@@ -214,16 +206,7 @@ func (s *ports) PatchStatus(ctx context.Context, cr *remediation.CR, status api.
 }
 
 func (s *ports) patch(ctx context.Context, name string, cr *remediation.CR, edit func(*remediation.CR)) (*remediation.CR, error) {
-	var written *remediation.CR
-	err := s.p.Write(ctx, name, func() (err error) {
-		written, err = s.CRs.Swap(cr, edit)
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	s.cache.Wrote(written)
-	return written, nil
+	return world.Swap(ctx, name, s.CRs, s.cache, cr, edit)
 }
 
 func (s *ports) Event(_ runtime.Object, eventType, reason, message string) {

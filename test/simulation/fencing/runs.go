@@ -21,8 +21,6 @@ import (
 const (
 	CountRemediations = "remediations"
 	CountPowerCycles  = "power cycles"
-	// LimitPrefix starts the name of a known limit, for which an invariant was waived.
-	LimitPrefix = "limit: "
 )
 
 // run is the truth about one remediation, as the invariants need it.
@@ -147,7 +145,12 @@ func (f *Fencing) violate(r *run, invariant, format string, args ...any) {
 	}
 }
 
-func (f *Fencing) limit(name string) {
-	f.w.Say("limit", "%s", name)
-	f.w.Counts[LimitPrefix+name]++
+// Disrupting lists the nodes of the runs that sent a command before that time, and are not over.
+func (f *Fencing) Disrupting(before time.Duration) (nodes []string) {
+	for _, r := range f.runs {
+		if r.active() && !r.amnesia && r.commands[0].began < before {
+			nodes = append(nodes, r.node)
+		}
+	}
+	return nodes
 }

@@ -72,6 +72,21 @@ func (p *Process) request(ctx context.Context, name string, write bool, apply fu
 	return err
 }
 
+// Read is Call for a read with an answer.
+func Read[T any](ctx context.Context, p *Process, name string, get func() T) (T, error) {
+	var found, none T
+	if err := p.Call(ctx, name, func() { found = get() }); err != nil {
+		return none, err
+	}
+	return found, nil
+}
+
+// WatchDelay tells whether a request that is sent now was held up on its way, by a freeze or in the network.
+func (p *Process) WatchDelay() func() bool {
+	freezes := p.Freezes
+	return func() bool { return p.Freezes != freezes || !p.World.InTask() }
+}
+
 // Side says whether a port call has taken effect yet.
 type Side string
 

@@ -18,6 +18,16 @@ const FaultPrefix = "fault: "
 // AddFault offers a fault to the storm.
 func (w *World) AddFault(f Fault) { w.faults = append(w.faults, f) }
 
+// Aim has a random fault strike when a process next reaches the named port call, if the faults have not stopped by then.
+func (w *World) Aim(name string) {
+	w.At(Pick(w, Before, After), name, func(p *Process) {
+		if w.Stormy() {
+			w.faultsLeft++
+			w.injectRandom(p)
+		}
+	})
+}
+
 func (w *World) injectRandom(p *Process) {
 	w.faultsLeft--
 	// Faults come in bursts, since recovery is where the bugs are.

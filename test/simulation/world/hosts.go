@@ -26,6 +26,10 @@ type Host struct {
 	Hung bool
 	// Renewed is when the kubelet last renewed the node's Lease.
 	Renewed time.Time
+	// OSImage is what the kubelet reports after its next boot.
+	OSImage string
+	// OnBoot, if set, is called at the end of each boot, and may set Hung and OSImage.
+	OnBoot func()
 
 	world  *World
 	boots  int
@@ -64,7 +68,7 @@ func (h *Host) Register() {
 	if h.ControlPlane {
 		node.Labels["node-role.kubernetes.io/control-plane"] = ""
 	}
-	node.Status.NodeInfo.BootID = h.bootID()
+	node.Status.NodeInfo.BootID, node.Status.NodeInfo.OSImage = h.BootID(), h.OSImage
 	h.setReady(node, h.Running())
 	h.world.Nodes.Create(node)
 }
@@ -79,24 +83,45 @@ func (h *Host) Switch(on bool) {
 	h.boots++
 	if !on {
 		w.Say(h.Name, "goes off")
-		for _, r := range w.Replicas {
-			if r.Node == h.Name && r.Process != nil {
-				r.Process.Crash(w.Between(30*time.Second, time.Minute))
-			}
-		}
+		h.killReplicas()
 		return
 	}
 	w.Say(h.Name, "comes on")
-	boots := h.boots
-	w.After(w.Between(20*time.Second, 40*time.Second), func() {
-		if h.boots == boots {
-			h.booted = true
-			h.beat()
+	h.boot(w.Between(20*time.Second, 40*time.Second))
+}
+
+// Reboot restarts a machine that is on, which takes that long.
+func (h *Host) Reboot(takes time.Duration) {
+	h.world.Say(h.Name, "reboots")
+	h.booted, h.Hung = false, false
+	h.boots++
+	h.killReplicas()
+	h.boot(takes)
+}
+
+func (h *Host) killReplicas() {
+	for _, r := range h.world.Replicas {
+		if r.Node == h.Name && r.Process != nil {
+			r.Process.Crash(h.world.Between(30*time.Second, time.Minute))
 		}
+	}
+}
+
+func (h *Host) boot(takes time.Duration) {
+	boots := h.boots
+	h.world.After(takes, func() {
+		if h.boots != boots {
+			return
+		}
+		if h.booted = true; h.OnBoot != nil {
+			h.OnBoot()
+		}
+		h.beat()
 	})
 }
 
-func (h *Host) bootID() string { return "boot-" + strconv.Itoa(h.boots) }
+// BootID is that of the present boot, which the Node may not show yet.
+func (h *Host) BootID() string { return "boot-" + strconv.Itoa(h.boots) }
 
 // beat plays both the kubelet and the controller that notices its silence.
 func (h *Host) beat() {
@@ -105,9 +130,12 @@ func (h *Host) beat() {
 	switch {
 	case node == nil || !w.APIUp():
 	case h.Running():
-		if h.Renewed = w.Time(); !kube.Ready(node) || node.Status.NodeInfo.BootID != h.bootID() {
+		if h.Renewed = w.Time(); !kube.Ready(node) || node.Status.NodeInfo.BootID != h.BootID() {
 			w.Say(h.Name, "reports Ready")
-			w.Nodes.Edit(h.Name, func(n *corev1.Node) { n.Status.NodeInfo.BootID = h.bootID(); h.setReady(n, true) })
+			w.Nodes.Edit(h.Name, func(n *corev1.Node) {
+				n.Status.NodeInfo.BootID, n.Status.NodeInfo.OSImage = h.BootID(), h.OSImage
+				h.setReady(n, true)
+			})
 		}
 	case kube.Ready(node) && w.Time().Sub(h.Renewed) >= NodeLeaseDuration:
 		w.Say(h.Name, "is marked as not Ready")

@@ -1,6 +1,7 @@
 package world
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"strconv"
@@ -136,6 +137,30 @@ func (c *Cache[T]) OnChange(handle func(key string, after T)) {
 	}
 }
 
+// OnUpdate is OnChange with the version before, which is nil for an object that is new.
+func (c *Cache[T]) OnUpdate(handle func(key string, before, after T)) {
+	last := map[string]T{}
+	c.OnChange(func(key string, after T) {
+		before := last[key]
+		last[key] = after
+		handle(key, before, after)
+	})
+}
+
+// Swap is one request that writes by compare-and-swap, and tells the process's cache of the reply.
+func Swap[T Object[T]](ctx context.Context, call string, t *Table[T], c *Cache[T], base T, edit func(T)) (T, error) {
+	var written, none T
+	err := c.process.Write(ctx, call, func() (err error) {
+		written, err = t.Swap(base, edit)
+		return err
+	})
+	if err != nil {
+		return none, err
+	}
+	c.Wrote(written)
+	return written, nil
+}
+
 func (c *Cache[T]) schedule() {
 	c.process.After(c.process.World.Between(time.Millisecond, 30*time.Millisecond), c.deliver)
 }
@@ -177,8 +202,21 @@ func (c *Cache[T]) Wrote(object T) {
 	}
 }
 
-// List returns the objects, sorted by key.
-func (c *Cache[T]) List() []T { return sorted(c.objects) }
+// List returns what Get would, sorted by key.
+func (c *Cache[T]) List() []T {
+	list := sorted(c.objects)
+	for i := 0; i < len(list) && len(c.written) > 0; i++ {
+		list[i] = c.Get(informers.Key(list[i]))
+	}
+	return list
+}
+
+// Has reports whether the cache holds that version of an object, or a later one.
+func (c *Cache[T]) Has(object T) bool {
+	var none T
+	cached := c.Get(informers.Key(object))
+	return cached != none && !newer(object, cached)
+}
 
 func newer[T Object[T]](object, than T) bool {
 	var none T

@@ -175,6 +175,15 @@ func (w *World) Violate(invariant, format string, args ...any) {
 	}
 }
 
+// LimitPrefix starts the name of a known limit, for which an invariant was waived.
+const LimitPrefix = "limit: "
+
+// Limit counts a case that the product does not promise to handle.
+func (w *World) Limit(name string) {
+	w.Say("limit", "%s", name)
+	w.Counts[LimitPrefix+name]++
+}
+
 // Secret registers a value that must never be shown.
 func (w *World) Secret(value string) { w.secrets = append(w.secrets, value) }
 
