@@ -101,6 +101,14 @@ func (s *stage) end(want outcome) string {
 	s.t.Helper()
 	s.expect(want)
 	story := s.Transcript()
+	s.finish()
+	return story
+}
+
+// finish checks every invariant to the end of the schedule.
+func (s *stage) finish() {
+	s.t.Helper()
+	story := s.Transcript()
 	s.Finish()
 	s.check()
 	if missed := s.Missed(); missed != "" {
@@ -111,7 +119,6 @@ func (s *stage) end(want outcome) string {
 			s.t.Fatalf("a scenario must not need the %s\n%s", name, s.Transcript())
 		}
 	}
-	return story
 }
 
 func (s *stage) check() {

@@ -33,6 +33,8 @@ type host struct {
 	agent Agent
 	// release is running, and activated is what the next boot will try.
 	release, activated, target *release
+	// activatedFor is the Node whose order that was.
+	activatedFor *history
 	// flaky is the chance, in percent, that a step fails in a storm.
 	flaky int
 	// life counts the agent's starts, which ends the timers of the one before.
@@ -126,6 +128,7 @@ func (h *host) look(node *corev1.Node) {
 		h.write(machine.Markers{Wanted: m.Wanted, Active: m.Wanted, Progress: machine.Ready, Available: h.available()})
 	case stale && m.Active == before.Active && m.Progress == before.Progress:
 		h.write(machine.Markers{Wanted: m.Wanted, Active: m.Wanted, Progress: machine.Ready, Available: m.Available})
+	case h.agent != Legacy && m.Wanted == machine.Reboot && !unfinished && !node.Spec.Unschedulable:
 	case unfinished, known && m.Active == before.Active && m.Progress == before.Progress:
 		h.work(m, string(node.UID))
 	case m.Resting() && (m.Available != h.available() || h.agent == Versioned && node.Annotations[api.OfferedVersionAnnotation] != h.offered()):
@@ -143,7 +146,7 @@ func (h *host) work(m machine.Markers, uid string) {
 	h.write(m)
 	h.later(h.w.Between(300*time.Millisecond, 2*time.Second), func() {
 		h.atWork, m.Progress = false, machine.Ready
-		switch ok := h.carryOut(m.Wanted); {
+		switch ok := h.carryOut(m.Wanted, n); {
 		case ok && m.Wanted == machine.Reboot:
 			h.checkReboot(h, n, taken)
 			h.restart(0)
@@ -164,7 +167,7 @@ func (h *host) work(m machine.Markers, uid string) {
 	})
 }
 
-func (h *host) carryOut(action machine.Action) (ok bool) {
+func (h *host) carryOut(action machine.Action, n *history) (ok bool) {
 	if h.w.Stormy() && h.w.Chance(h.flaky) {
 		h.w.Counts[world.FaultPrefix+"agent's step fails"]++
 		return false
@@ -185,11 +188,12 @@ func (h *host) carryOut(action machine.Action) (ok bool) {
 		return h.target != nil && h.activated == nil // A host that has activated an update refuses to prepare.
 	case machine.Perform:
 		if h.target != nil {
-			h.activated = h.target
+			h.activated, h.activatedFor = h.target, n
 		}
 		return h.target != nil
 	}
-	return h.target != nil && h.activated != nil
+	node := h.w.Nodes.Get(h.Name)
+	return h.target != nil && h.activated != nil && (h.agent == Legacy || node != nil && node.Spec.Unschedulable)
 }
 
 func (h *host) available() string { return strconv.FormatBool(h.release != h.latest()) }

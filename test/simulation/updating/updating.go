@@ -199,8 +199,12 @@ func (u *Updating) operate() {
 		if !n.ourCordon || n.amnesia && n.last.State != machine.Draining && machine.Shield(n.last).IsZero() {
 			u.Cordon(node.Name, false)
 		}
-		if n.last.Data.Retry.Span > time.Minute && n.last.State == machine.Waiting {
+		if n.last.Data.Retry.Span > time.Minute && !machine.Underway(n.last.State) {
 			u.askNode(node.Name, own.RetryAnnotation)
+		}
+		if h := u.host(node.Name); h.agent == Legacy && h.activated != nil && (h.activatedFor != n || n.amnesia) && n.last.Data.Setback.Reason == "AgentFailed" {
+			u.w.Limit("a v0.1 host had to be deactivated by hand, since its Node's record was destroyed")
+			h.activated = nil
 		}
 	}
 }

@@ -1,0 +1,122 @@
+package simulation
+
+import (
+	"testing"
+	"time"
+
+	api "node-orchestrator.dev/orchestrator/api/update/v1alpha1"
+	"node-orchestrator.dev/orchestrator/test/simulation/fencing"
+	"node-orchestrator.dev/orchestrator/test/simulation/updating"
+	"node-orchestrator.dev/orchestrator/test/simulation/world"
+)
+
+// rollout is a stage whose nodes have an update to install. The target goes first.
+type rollout struct {
+	*stage
+	updates *updating.Updating
+	policy  api.NodeUpdatePolicySpec
+}
+
+func newRollout(t *testing.T, first world.Host) *rollout {
+	t.Helper()
+	s := newStage(t, first)
+	return &rollout{s, updating.New(s.World, s.Fencing, func() updating.Agent { return updating.Versioned }), updating.Spec()}
+}
+
+// roll publishes a release, and lets that much time pass.
+func (r *rollout) roll(flaw updating.Flaw, d time.Duration) {
+	r.updates.Watch()
+	r.updates.CreatePolicy(r.policy)
+	r.updates.Publish(flaw)
+	r.RunFor(d)
+}
+
+func (r *rollout) count(reboots, fences int) {
+	r.t.Helper()
+	r.check()
+	if got, want := [2]int{r.Counts[updating.CountReboots], r.Counts[fencing.CountPowerCycles]}, [2]int{reboots, fences}; got != want {
+		r.t.Fatalf("reboots and fences: got %v, want %v\n%s", got, want, r.Transcript())
+	}
+}
+
+func (r *rollout) shows(phase string) {
+	r.t.Helper()
+	if status := r.updates.Policies.Get(updating.PolicyName).Status; status.Phase != phase {
+		r.t.Fatalf("the phase is %s, want %s\n%s", status.Phase, phase, r.Transcript())
+	}
+}
+
+func TestRule14ADeadNodeIsFencedAtItsDeadlineAndTheRolloutHalts(t *testing.T) {
+	r := newRollout(t, healthy)
+	r.roll(updating.Dead, 2*time.Minute)
+	r.count(1, 0)
+	if len(r.CRs.List()) != 1 {
+		t.Fatalf("no remediation is waiting\n%s", r.Transcript())
+	}
+	r.RunFor(5 * time.Second)
+	r.count(1, 1)
+	r.RunFor(10 * time.Minute)
+	r.count(1, 1)
+	r.shows("Halted")
+	r.finish()
+}
+
+func TestRule14AShieldOutlastsItsLeaderAndTheLedger(t *testing.T) {
+	r := newRollout(t, healthy)
+	r.At(world.After, "commit Rebooting", func(p *world.Process) { crash(p); r.LoseLedger() })
+	r.roll(updating.Dead, 2*time.Minute)
+	r.count(1, 0)
+	r.RunFor(5 * time.Second)
+	r.count(1, 1)
+	r.finish()
+}
+
+func TestRule14AShieldEndsWithTheUpdateWorkflowSwitchedOff(t *testing.T) {
+	r := newRollout(t, healthy)
+	r.roll(updating.Dead, 10*time.Second)
+	r.updates.Off = true
+	r.a.Process.Crash(time.Second)
+	r.b.Process.Crash(time.Second)
+	r.RunFor(110 * time.Second)
+	r.count(1, 0)
+	r.RunFor(5 * time.Second)
+	r.count(1, 1)
+	r.updates.Off = false
+	r.a.Process.Crash(time.Second)
+	r.b.Process.Crash(time.Second)
+	r.finish()
+}
+
+func TestRule14FencingTakesANodeThatIsBeingDrained(t *testing.T) {
+	r := newRollout(t, healthy)
+	r.At(world.Before, "evict pod", func(*world.Process) { r.Create("drill", target, r.spec) })
+	r.roll(updating.Sound, 5*time.Second)
+	r.count(0, 1)
+	r.finish()
+}
+
+func TestRule14ANodeThatIsDownUsesUpTheBudget(t *testing.T) {
+	r := newRollout(t, hung)
+	r.Pause(true)
+	r.roll(updating.Sound, 5*time.Minute)
+	r.count(0, 0)
+	r.finish()
+}
+
+func TestRule14ARebootOrderNamesItsBoot(t *testing.T) {
+	r := newRollout(t, healthy)
+	r.roll(updating.Sound, 3*time.Minute)
+	r.count(3, 0)
+	r.shows("Idle")
+	r.finish()
+}
+
+func TestRule14AControlPlaneFenceWaitsForAnotherNodesReboot(t *testing.T) {
+	r := newRollout(t, world.Host{On: true, ControlPlane: true})
+	r.At(world.After, "commit Rebooting", func(*world.Process) { r.Create("drill", "node-3", r.spec) })
+	r.roll(updating.Sound, 15*time.Second)
+	r.count(1, 0)
+	r.RunFor(15 * time.Second)
+	r.count(1, 1)
+	r.finish()
+}
