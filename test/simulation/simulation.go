@@ -6,6 +6,7 @@ package simulation
 import (
 	"node-orchestrator.dev/orchestrator/test/simulation/detection"
 	"node-orchestrator.dev/orchestrator/test/simulation/fencing"
+	"node-orchestrator.dev/orchestrator/test/simulation/installing"
 	"node-orchestrator.dev/orchestrator/test/simulation/updating"
 	"node-orchestrator.dev/orchestrator/test/simulation/world"
 )
@@ -24,6 +25,7 @@ var Suites = []Suite{
 	{"remediation", fencing.Populate, 100},
 	{"health", detection.Populate, 5},
 	{"update", updating.Populate, 5},
+	{"addon", installing.Populate, 5},
 }
 
 // Seeds is the suite's share of n seeds, rounded up.

@@ -27,8 +27,8 @@ type history struct {
 	// ourCordon says that the Node's cordon is ours. liftedUnseen says that a person has
 	// lifted ours since the last commit, and liftedSinceOrder any cordon since the last order.
 	ourCordon, liftedUnseen, liftedSinceOrder bool
-	// orderedAt and deadline are the true times at which the last order landed and its shield ends.
-	orderedAt, deadline time.Duration
+	// deadline is the true time at which the last order's shield ends.
+	deadline time.Duration
 	// amnesia says that the checkpoint was removed, and that the next leader had no copy of it.
 	gone, amnesia bool
 }
@@ -67,7 +67,6 @@ type commit struct {
 	// sent are the process's Nodes when the write was sent.
 	sent          []*corev1.Node
 	before, after *corev1.Node
-	heldUp        func() bool
 }
 
 func (c commit) check() {
@@ -212,9 +211,9 @@ func (c commit) checkOrder(n *history) {
 	}
 	c.checkCanaries(n)
 	c.w.Counts[CountOrders]++
-	n.orderedAt, n.deadline, n.liftedSinceOrder = c.w.Now(), c.began+wait.Span, false
+	n.deadline, n.liftedSinceOrder = c.began+wait.Span, false
 	if c.OnOrder != nil {
-		c.OnOrder(n.name, c.began, c.heldUp())
+		c.OnOrder(n.name)
 	}
 }
 

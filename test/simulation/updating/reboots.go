@@ -59,10 +59,10 @@ func (u *Updating) checkReboot(h *host, n *history, taken bool) {
 	}
 }
 
-// Rebooting lists the nodes whose reboot was ordered before that time, and is within its deadline.
-func (u *Updating) Rebooting(before time.Duration) (nodes []string) {
+// Rebooting lists the nodes whose reboot has been ordered, and is within its deadline.
+func (u *Updating) Rebooting() (nodes []string) {
 	for _, h := range u.hosts {
-		if n := u.historyOf(h.Name); n.rebooting() && !n.amnesia && n.orderedAt < before && u.w.Now() < n.deadline {
+		if n := u.historyOf(h.Name); n.rebooting() && !n.amnesia && u.w.Now() < n.deadline {
 			nodes = append(nodes, h.Name)
 		}
 	}
@@ -74,7 +74,7 @@ func (u *Updating) checkFence(node string, heldUp bool) {
 	if n := u.historyOf(node); n.last.Data.Attempt.Ordered && n.last.Data.Attempt.NewBootID == "" && u.w.Now() >= n.deadline {
 		u.w.Counts["fences after a reboot's deadline"]++
 	}
-	for _, name := range u.Rebooting(u.w.Now()) {
+	for _, name := range u.Rebooting() {
 		switch n := u.historyOf(name); {
 		case name != node && (!u.w.Host(name).ControlPlane || !u.w.Host(node).ControlPlane):
 		case u.w.ClockJumps > 0:

@@ -138,7 +138,13 @@ func (u *Updating) addFaults() {
 	})
 	add("Lease taken by another tool", 3, func(h *host) {
 		if !w.Time().Before(h.lease.until) {
-			h.lease = lease{"another tool", w.Time().Add(span()), w.Serial()}
+			theirs := lease{"another tool", w.Time().Add(span()), w.Serial()}
+			h.lease = theirs
+			w.After(theirs.until.Sub(w.Time()), func() {
+				if h.lease == theirs {
+					h.lease = lease{}
+				}
+			})
 		}
 	})
 	add("update aborted", 3, func(h *host) { u.askNode(h.Name, own.AbortAnnotation) })

@@ -35,8 +35,8 @@ type Updating struct {
 	Policies *world.Table[*update.Policy]
 	// Off keeps the workflow out of the processes that start from now on.
 	Off bool
-	// OnOrder, if set, sees each reboot order land. began is the start of the pass that made it.
-	OnOrder func(node string, began time.Duration, heldUp bool)
+	// OnOrder, if set, sees each reboot order land.
+	OnOrder func(node string)
 
 	w       *world.World
 	fencing *fencing.Fencing

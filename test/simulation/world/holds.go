@@ -51,6 +51,9 @@ func (b backend) noteHolds(after []disruption.Hold) {
 	}
 	tell("writes", after, w.Ledger.AddonHolds)
 	tell("drops", w.Ledger.AddonHolds, after)
+	if len(w.Ledger.AddonHolds) == 0 {
+		w.Ledger.HeldSince = w.now
+	}
 	w.Ledger.AddonHolds = after
 }
 

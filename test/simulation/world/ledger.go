@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 	"strconv"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,6 +25,8 @@ type Ledger struct {
 	Dropped func(disruption.Claim)
 	// AddonHolds are those last written.
 	AddonHolds []disruption.Hold
+	// HeldSince is when a hold last appeared where there was none.
+	HeldSince time.Duration
 	// Losses counts the times that the ConfigMap was deleted.
 	Losses int
 

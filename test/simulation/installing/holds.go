@@ -1,0 +1,46 @@
+package installing
+
+import "slices"
+
+// This file judges the add-on's rolls against the nodes' disruptions.
+
+// checkRoll sees a write replace the DaemonSet's pods.
+func (in *Installing) checkRoll(h *history) {
+	in.w.Counts[CountRolls]++
+	in.rolling = h
+	ledger := in.w.Ledger
+	var disrupted []string
+	if in.updates != nil {
+		// A fence that begins later does not wait for the hold.
+		disrupted = slices.Concat(in.updates.Rebooting(), in.fencing.Disrupting(ledger.HeldSince))
+	}
+	switch {
+	case len(ledger.AddonHolds) > 0 && len(disrupted) == 0:
+	case in.excused():
+	case in.w.Now() >= h.holdEnds:
+		in.w.Limit("a DaemonSet's write landed just after its step's deadline")
+	default:
+		in.violate(h, "roll-holds-the-nodes", "the DaemonSet rolls with the holds %v, while %v are being fenced or rebooted", ledger.AddonHolds, disrupted)
+	}
+}
+
+// checkOrder sees an update's reboot order land.
+func (in *Installing) checkOrder(node string) {
+	h := in.rolling
+	if h != nil && !h.gone && !h.last.Data.HoldUntil().IsZero() && in.w.Now() < h.holdEnds && !in.excused() {
+		in.violate(h, "roll-holds-the-nodes", "%s is ordered to reboot while the DaemonSet rolls", node)
+	}
+}
+
+// excused counts a roll that met a disruption in a world where the ledger could not keep them apart.
+func (in *Installing) excused() bool {
+	switch {
+	case in.w.Ledger.Losses > 0:
+		in.w.Limit("a roll met a disruption after the ledger was deleted")
+	case in.w.ClockJumps > 0:
+		in.w.Limit("a clock that was ahead ended a hold or a shield early")
+	default:
+		return false
+	}
+	return true
+}
