@@ -5,6 +5,7 @@ const (
 	machine  = "fsm/remediation"
 	workflow = "internal/workflow/remediation"
 	sim      = "test/simulation"
+	judge    = "fsm/disruption/judge.go"
 )
 
 var mutants = []mutant{
@@ -83,7 +84,7 @@ var mutants = []mutant{
 		edit{machine + "/table.go", "return e.Kind == Reboot", "return false"},
 		killer{machine, "TestRule09ARebootFinishesAndHoldsTheControlPlane"}},
 	{9, "half of the control plane counts as a majority",
-		edit{"fsm/disruption/judge.go", "needed := total/2 + 1", "needed := total / 2"},
+		edit{judge, "needed := total/2 + 1", "needed := total / 2"},
 		killer{"fsm/disruption", "TestRule09ControlPlaneKeepsItsMajority"}},
 
 	{10, "a fabric agent is treated as a power switch",
@@ -116,4 +117,29 @@ var mutants = []mutant{
 	{13, "a file of a newer format passes for a damaged one",
 		edit{"store/walk.go", "case version > format:", "case false:"},
 		killer{"store", "TestRule13NewerFormatIsRefusedUntouched"}},
+
+	{14, "a rebooting node is fenced before its deadline",
+		edit{judge, "case other.Shielded(c.Since):", "case false:"},
+		killer{sim, "TestRule14ADeadNodeIsFencedAtItsDeadlineAndTheRolloutHalts"}},
+	{14, "a shield never ends",
+		edit{"fsm/disruption/shield.go", "now.Before(c.Shield)", "!c.Shield.IsZero()"},
+		killer{"fsm/disruption", "TestRule14AShieldLastsUntilItsDeadline"}},
+	{14, "nothing wakes a remediation at the deadline",
+		edit{"actions/ledger/tend.go", "if ended {", "if ended && false {"},
+		killer{"actions/ledger", "TestRule14FencingDisplacesAnUpdateAtItsDeadline"}},
+	{14, "a reboot is ordered before its shield is stored",
+		edit{"internal/workflow/update/claims.go", "request.Claim.Shield = machine.Shield(next)", "_ = machine.Shield(next)"},
+		killer{sim, "TestRule14ARebootOrderNamesItsBoot"}},
+	{14, "a reboot order names no boot ID",
+		edit{"fsm/update/change.go", "Reboot, &attempt.BootID", "Reboot, nil"},
+		killer{sim, "TestRule14ARebootOrderNamesItsBoot"}},
+	{14, "a node that never returns does not halt the rollout",
+		edit{"fsm/rollout/rollout.go", `o.Failure != "" && o.PolicyUID == policyUID`, "false"},
+		killer{sim, "TestRule14ADeadNodeIsFencedAtItsDeadlineAndTheRolloutHalts"}},
+	{14, "a node that is down leaves the update budget free",
+		edit{"fsm/rollout/fleet.go", "!m.Ready || m.Cordoned || m.Fenced ||", "m.Cordoned ||"},
+		killer{sim, "TestRule14ANodeThatIsDownUsesUpTheBudget"}},
+	{14, "updates use up fencing's budget",
+		edit{judge, "case c.Outranks(other):", "case false:"},
+		killer{"fsm/disruption", "TestRule14UpdatesNeverStarveFencing"}},
 }

@@ -10,8 +10,8 @@ import (
 
 const (
 	root = "../.."
-	// rules is how many safety rules concern remediation. They are numbered from 1.
-	rules = 13
+	// rules is how many safety rules there are. They are numbered from 1.
+	rules = 14
 )
 
 func TestEveryMutantStillApplies(t *testing.T) {

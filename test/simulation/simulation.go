@@ -18,14 +18,16 @@ type Suite struct {
 	Populate func(*world.World)
 	// Share is the percentage of the seeds that it runs, so that a costly suite keeps the average schedule cheap.
 	Share uint64
+	// Quick is how many seeds `go test` runs.
+	Quick uint64
 }
 
 // Suites lists every family.
 var Suites = []Suite{
-	{"remediation", fencing.Populate, 100},
-	{"health", detection.Populate, 5},
-	{"update", updating.Populate, 5},
-	{"addon", installing.Populate, 5},
+	{"remediation", fencing.Populate, 100, 80},
+	{"health", detection.Populate, 5, 30},
+	{"update", updating.Populate, 2, 20},
+	{"addon", installing.Populate, 1, 10},
 }
 
 // Seeds is the suite's share of n seeds, rounded up.

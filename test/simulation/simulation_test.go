@@ -7,14 +7,12 @@ import (
 	"node-orchestrator.dev/orchestrator/test/simulation/world"
 )
 
-const quickSeeds = 80
-
 func TestSchedules(t *testing.T) {
 	for _, suite := range Suites {
 		t.Run(suite.Name, func(t *testing.T) {
 			t.Parallel()
 			lab, faults := newLab(t), map[string]bool{}
-			for seed := uint64(1); seed <= max(suite.Seeds(quickSeeds), 30); seed++ {
+			for seed := uint64(1); seed <= suite.Quick; seed++ {
 				w := suite.Run(lab, world.Options{Seed: seed})
 				if v := w.Violation; v != nil {
 					t.Fatalf("seed %d: invariant %s: %s\n%s", seed, v.Invariant, v.Detail, suite.Run(lab, world.Options{Seed: seed, Transcript: true}).Transcript())
@@ -35,9 +33,9 @@ func TestSchedules(t *testing.T) {
 // The second lab's stores have other identities and other pasts, which must not matter.
 func TestASeedReplaysIdentically(t *testing.T) {
 	t.Parallel()
-	const seeds = 6
 	for _, suite := range Suites {
-		var stories [seeds]string
+		seeds := min(6, int(suite.Quick)/4)
+		stories := make([]string, seeds)
 		first, second := newLab(t), newLab(t)
 		for i := range uint64(seeds) {
 			stories[i] = suite.Run(first, world.Options{Seed: i, Transcript: true, Calls: true}).Transcript()

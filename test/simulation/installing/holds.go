@@ -1,8 +1,14 @@
 package installing
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // This file judges the add-on's rolls against the nodes' disruptions.
+
+// afterLoss is as long as a reboot or a step may take that began while the ledger was gone.
+const afterLoss = 2 * time.Minute
 
 // checkRoll sees a write replace the DaemonSet's pods.
 func (in *Installing) checkRoll(h *history) {
@@ -35,8 +41,8 @@ func (in *Installing) checkOrder(node string) {
 // excused counts a roll that met a disruption in a world where the ledger could not keep them apart.
 func (in *Installing) excused() bool {
 	switch {
-	case in.w.Ledger.Losses > 0:
-		in.w.Limit("a roll met a disruption after the ledger was deleted")
+	case in.w.Ledger.LostAt > 0 && in.w.Now()-in.w.Ledger.LostAt < afterLoss:
+		in.w.Limit("a roll met a disruption just after the ledger was deleted")
 	case in.w.ClockJumps > 0:
 		in.w.Limit("a clock that was ahead ended a hold or a shield early")
 	default:

@@ -25,6 +25,8 @@ type history struct {
 	done []int
 	// jobs holds the Jobs that were made, by name, run and retry.
 	jobs map[string]bool
+	// overwritten holds the objects on which a late write has landed since their last timely one.
+	overwritten map[string]bool
 	// holdEnds is the true time of the deadline of the step that needs a hold.
 	holdEnds time.Duration
 	// amnesia says that the checkpoint was removed, and that the next leader had no copy of it.
@@ -35,7 +37,8 @@ func (in *Installing) addonWritten(before, after *api.Addon) {
 	switch {
 	case before == nil:
 		in.histories[string(after.UID)] = &history{
-			last: machine.Record{State: machine.New}, committed: map[[2]uint64]bool{}, stamps: map[string]string{}, jobs: map[string]bool{},
+			last: machine.Record{State: machine.New}, committed: map[[2]uint64]bool{}, stamps: map[string]string{},
+			jobs: map[string]bool{}, overwritten: map[string]bool{},
 		}
 	case after == nil:
 		in.w.Say("world", "the Addon is gone")
@@ -131,14 +134,11 @@ func (in *Installing) checkDone(h *history, index int, began time.Duration) {
 	o := in.objects.Get(namespace + "/" + name)
 	switch until, was := in.lastReady[name+" "+stamp]; {
 	case o != nil && stampOf(o) == stamp && apply.Readiness(o).Ready, was && until >= began:
-	case o != nil && h.jobs[overwritten+name]:
+	case o != nil && h.overwritten[name]:
 	default:
 		in.violate(h, "done-is-true", "the step of %s is done, but no such object is ready at %s", name, stamp)
 	}
 }
-
-// overwritten marks, among the jobs, an object that something other than the run has replaced.
-const overwritten = "overwritten "
 
 func (in *Installing) checkEffect(e *effect) {
 	id := [2]uint64{e.record.Epoch, e.record.Seq}
@@ -181,10 +181,11 @@ func (s *ports) checkStored(e *effect, live, next *object, heldUp bool) {
 	if late := h.gone || h.last.Seq != e.record.Seq; heldUp && late {
 		s.w.Limit("an add-on's write held up by a freeze or the network until after its attempt")
 		if a := s.Addons.Get(Key); a != nil {
-			s.histories[string(a.UID)].jobs[overwritten+name] = true
+			s.histories[string(a.UID)].overwritten[name] = true
 		}
 		return
 	}
+	delete(h.overwritten, name)
 	if id := fmt.Sprintf("%s %d %d", name, run.Serial, run.Retries[e.record.Effect.Step]); live == nil && next.GetKind() == job {
 		if h.jobs[id] {
 			s.violate(h, "no-step-rerun", "Job %s is made twice in run %d", name, run.Serial)
@@ -196,7 +197,7 @@ func (s *ports) checkStored(e *effect, live, next *object, heldUp bool) {
 	}
 }
 
-// forgetJob lets a Job that something else has deleted be made again.
+// forgetJob lets a Job that a person has deleted be made again.
 func (in *Installing) forgetJob(name string) {
 	if a := in.Addons.Get(Key); a != nil {
 		for id := range in.histories[string(a.UID)].jobs {

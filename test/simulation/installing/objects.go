@@ -142,14 +142,10 @@ func (c client) Delete(ctx context.Context, ref apply.Ref) (bool, error) {
 // Dismiss leaves out the client's own look at the owner, so that the workflow's choice is what is judged.
 func (c client) Dismiss(ctx context.Context, live *object) error {
 	c.checkDelete(effectOf(ctx), live)
-	heldUp := c.p.WatchDelay()
 	return c.p.Write(ctx, "delete "+live.GetName(), func() error {
 		key := keyOf(apply.RefOf(live))
 		if o := c.objects.Get(key); o != nil && o.GetUID() == live.GetUID() {
 			c.w.Say(c.p.Replica.Name, "deletes %s", o.GetName())
-			if heldUp() {
-				c.forgetJob(o.GetName())
-			}
 			c.objects.Delete(key)
 		}
 		return nil

@@ -160,7 +160,7 @@ func (c commit) checkRoom(n *history, what string) {
 		if !h.ControlPlane || !c.w.Host(n.name).ControlPlane {
 			continue
 		}
-		if taken && !c.displaced(other) {
+		if taken {
 			c.violate(n, "quorum", "it %s while control-plane node %s is disrupted", what, h.Name)
 		}
 		if planes++; !c.knew(h.Name, func(node *corev1.Node) bool { return !kube.Ready(node) }) {
@@ -176,11 +176,6 @@ func (c commit) checkRoom(n *history, what string) {
 	if policy := c.w.Policies.Get(world.PolicyName); policy != nil && policy.Spec.MaxDisrupted != nil && disrupted > policy.Spec.MaxDisrupted.IntValue() {
 		c.violate(n, "within-budget", "it %s, which makes %d disrupted, and maxDisrupted is %s", what, disrupted, policy.Spec.MaxDisrupted)
 	}
-}
-
-// displaced reports that fencing has taken the node from its update, whose record has yet to give way.
-func (c commit) displaced(n *history) bool {
-	return n.outOfService() && c.w.Ledger.ClaimOn(n.name).Kind != disruption.Updates && !slices.Contains(c.fencing.Disrupting(c.began), n.name)
 }
 
 // knew reports that the process's cache showed that of a node, both at the start of the pass and at its write.

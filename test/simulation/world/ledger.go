@@ -27,8 +27,8 @@ type Ledger struct {
 	AddonHolds []disruption.Hold
 	// HeldSince is when a hold last appeared where there was none.
 	HeldSince time.Duration
-	// Losses counts the times that the ConfigMap was deleted.
-	Losses int
+	// LostAt is when the ConfigMap was last deleted, or zero.
+	LostAt time.Duration
 
 	doc     []byte
 	version string
@@ -54,7 +54,7 @@ func (l *Ledger) Exists() bool { return l.version != "" }
 func (w *World) LoseLedger() {
 	w.Say("world", "the ledger is deleted")
 	w.Ledger.doc, w.Ledger.version = nil, ""
-	w.Ledger.Losses++
+	w.Ledger.LostAt = w.now
 }
 
 type backend struct{ *Process }

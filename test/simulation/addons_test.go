@@ -1,0 +1,72 @@
+package simulation
+
+import (
+	"testing"
+	"time"
+
+	"node-orchestrator.dev/orchestrator/test/simulation/installing"
+	"node-orchestrator.dev/orchestrator/test/simulation/updating"
+	"node-orchestrator.dev/orchestrator/test/simulation/world"
+)
+
+// newAddon installs an add-on with a DaemonSet, beside a rollout that has yet to begin.
+func newAddon(t *testing.T) (*rollout, *installing.Installing) {
+	t.Helper()
+	r := newRollout(t, healthy)
+	in := installing.New(r.World, r.updates, r.Fencing)
+	in.Install()
+	r.RunFor(20 * time.Second)
+	return r, in
+}
+
+func (r *rollout) rolls(want int) {
+	r.t.Helper()
+	if got := r.Counts[installing.CountRolls]; got != want {
+		r.t.Fatalf("the DaemonSet rolled %d times, want %d\n%s", got, want, r.Transcript())
+	}
+}
+
+func TestRule02ARollWaitsForAReboot(t *testing.T) {
+	r, in := newAddon(t)
+	r.At(world.After, "commit Rebooting", func(*world.Process) { in.SetLevel("b") })
+	r.policy.Soak = "20s"
+	r.roll(updating.Sound, 20*time.Second)
+	r.count(1, 0)
+	r.rolls(0)
+	r.RunFor(15 * time.Second)
+	r.rolls(1)
+	r.finish()
+}
+
+func TestRule02ARollHoldsUpdatesButNotFencing(t *testing.T) {
+	r, in := newAddon(t)
+	r.At(world.After, "apply daemon", func(*world.Process) { r.Create("drill", "node-3", r.spec) })
+	r.policy.MaxUnavailable.IntVal = 3
+	in.SetLevel("b")
+	r.RunFor(2 * time.Second)
+	r.roll(updating.Sound, 8*time.Second)
+	r.rolls(1)
+	r.count(0, 1)
+	r.RunFor(10 * time.Second)
+	r.count(2, 1)
+	r.finish()
+}
+
+func TestRule02TheMainLeaderEndsADeadAddonProcessesHold(t *testing.T) {
+	r, in := newAddon(t)
+	r.At(world.After, "apply daemon", func(*world.Process) {
+		for _, replica := range r.Replicas[2:] {
+			replica.Process.Crash(5 * time.Minute)
+		}
+	})
+	in.SetLevel("b")
+	r.RunFor(2 * time.Second)
+	r.roll(updating.Sound, 85*time.Second)
+	r.count(0, 0)
+	r.RunFor(10 * time.Second)
+	r.count(1, 0)
+	if holds := r.Ledger.AddonHolds; len(holds) > 0 {
+		t.Fatalf("the ledger still has %v", holds)
+	}
+	r.finish()
+}
