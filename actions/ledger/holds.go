@@ -48,7 +48,7 @@ type Holds struct {
 	// held are the holds that somebody may rely on, by holder.
 	held            map[string]disruption.Hold
 	sent, confirmed uint64
-	// hadClaims says that a main leader's part was there until lostAt, if that is set.
+	// hadClaims says that a main leader's part may have been there, and lostAt since when we have waited for it.
 	hadClaims bool
 	lostAt    time.Time
 }
@@ -210,6 +210,8 @@ func (h *Holds) read(ctx context.Context) (reading, error) {
 			return !slices.ContainsFunc(a.Holds, func(s storedHold) bool { return s.Holder == holder })
 		})
 	default:
+		// A main leader may have come since our last read, and have lost its claims too.
+		h.hadClaims, h.lostAt = true, time.Time{}
 		h.opts.Log.Warn("the ledger has lost the add-ons' holds; writing them again")
 	}
 	return r, nil

@@ -113,8 +113,8 @@ func TestRule02EitherWriterPutsBackALostHold(t *testing.T) {
 
 func TestRule02NewHoldsWaitForALostLedgersRepair(t *testing.T) {
 	c := &cluster{t: t}
-	c.grant(c.open("main"), "a")
 	h := c.openHolds("addons")
+	c.grant(c.open("main"), "a")
 	c.put(nil)
 	equal(t, "at once", c.hold(h, noon), disruption.ReasonNodesDisrupted)
 	equal(t, "with no main leader left", c.hold(h, noon.Add(repairGrace)), "")
