@@ -65,7 +65,10 @@ func (p *Package) describePlain() error {
 	if err := decode(p.Files[plainFile], &file); err != nil {
 		return err
 	}
-	p.Ref = Ref{cmp.Or(file.Name, "manifests"), cmp.Or(file.Version, unversioned+p.Files.Digest()[:10]), file.AppVersion}
+	if _, described := p.Files[plainFile]; !described {
+		file.Name = "manifests"
+	}
+	p.Ref = Ref{file.Name, cmp.Or(file.Version, unversioned+p.Files.Digest()[:10]), file.AppVersion}
 	p.KubernetesVersion, p.Description, p.Components = file.KubernetesVersion, file.Description, file.Components
 	if err := p.check(); err != nil {
 		return err

@@ -1,0 +1,2 @@
+// Package addoncli runs `orchestrator addon` against the sandbox and the real controller.
+package addoncli
