@@ -36,6 +36,7 @@ type turn struct {
 
 func decide(record Record, facts Facts, result *fsm.Result, now time.Time) step {
 	t := &turn{Data: record.Data, record: record, facts: facts, now: now}
+	t.Cordon = t.Cordon && facts.Cordoned // If the node is cordoned again, that is not our doing.
 	var waitMoved, retryMoved bool
 	t.Wait, waitMoved = t.Wait.Clamp(now)
 	t.Retry, retryMoved = t.Retry.Clamp(now)
@@ -162,7 +163,8 @@ func (t *turn) abort(words string) step {
 
 // leave gives up all that we hold. ChangeOf does the same on the Node.
 func (t *turn) leave(event fsm.Event, reason string) step {
-	if t.facts.Legacy && Stoppable(t.record.State) && t.facts.Markers.in(Perform) == done {
+	// Once perform has been ordered, only its failure shows that the host has not been activated.
+	if state := t.record.State; t.facts.Legacy && t.Claim && state != Preparing && state != Verifying && t.facts.Markers.in(Perform) != failed {
 		t.Activated = t.Attempt.BootID
 	}
 	t.Wait = fsm.Deadline{}

@@ -40,8 +40,7 @@ func (t *turn) rebooting() step {
 }
 
 func (t *turn) awaitReturn() step {
-	if t.Cordon && !t.facts.Cordoned {
-		t.Cordon = false // If the node is cordoned again, that is not our doing.
+	if t.Cordon != t.record.Data.Cordon {
 		return t.to(onAmend, t.record.Reason)
 	}
 	return step{Wake: t.Wait.At}

@@ -31,7 +31,7 @@ type Data struct {
 	Setbacks int          `json:"setbacks,omitempty"`
 	Setback  Obstacle     `json:"setback,omitzero"`
 	Retry    fsm.Deadline `json:"retry,omitzero"`
-	// Activated is the boot during which a v0.1 agent activated an update that was then not booted.
+	// Activated is the boot during which a v0.1 agent may have activated an update that was then not booted.
 	Activated string `json:"activated,omitempty"`
 
 	// Outcome is how the last attempt that rebooted the node ended.

@@ -65,6 +65,11 @@ func (s *nodeSubject) claim(ctx context.Context, previous, next machine.Record) 
 	}
 	request := s.request(s.node, next.Data.Attempt, s.pool)
 	request.Claim.Shield = machine.Shield(next)
+	for _, held := range s.Ledger.HeldBy(disruption.Updates, s.node.Name) {
+		if next.Event == machine.OnDrain && held.UID == next.UID {
+			request.Claim.Shield = held.Shield // An earlier order may land until this commit has. settle lowers it then.
+		}
+	}
 	refusal, err := s.Ledger.Acquire(ctx, request)
 	if refusal != nil {
 		return fmt.Errorf("%s: %w", refusal.Message, engine.ErrStale) // The next decision sees the refusal.

@@ -62,16 +62,15 @@ func incompatible(node *corev1.Node) machine.Obstacle {
 		return machine.Obstacle{Reason: "NoAgent", Message: "no agent has announced itself, and the node lacks the label " + api.InterfaceVersionLabel}
 	}
 	// Development builds, 1.0.0-zeta and 0.1.0-zeta, work with releases. An agent that gives no version is a v0.1 one.
-	for _, marker := range []struct{ key, versions string }{
-		{api.OperatorVersionAnnotation, ">= 1.0.0-0, < 2.0.0-0"},
-		{api.PlatformVersionAnnotation, ">= 0.1.0-0, < 2.0.0-0"},
-	} {
+	for _, marker := range []struct {
+		key         string
+		development bool
+	}{{api.OperatorVersionAnnotation, false}, {api.PlatformVersionAnnotation, true}} {
 		text := node.Annotations[marker.key]
 		if text == "" {
 			continue
 		}
-		known, _ := semver.NewConstraint(marker.versions) // The ranges are constant.
-		if version, err := semver.NewVersion(text); err != nil || !known.Check(version) {
+		if v, err := semver.NewVersion(text); err != nil || v.Major() != 1 && (!marker.development || v.Major() != 0 || v.Minor() == 0) {
 			return machine.Obstacle{Reason: "IncompatibleAgent", Message: fmt.Sprintf("%s is %.40q, which this release cannot drive", marker.key, text)}
 		}
 	}

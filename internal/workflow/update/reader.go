@@ -67,16 +67,21 @@ func (r *reader) policies(policies []*Policy) []*readPolicy {
 func (r *reader) member(node *corev1.Node) rollout.Member {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if known := r.nodes[node.Name]; known.source == node {
+	known := r.nodes[node.Name]
+	if known.source == node {
 		return known.member
 	}
 	m := rollout.Member{Name: node.Name, Node: Read(node), State: machine.Idle, Undriven: incompatible(node)}
 	record, damage := engine.Decode(machine.Machine(), ObjectOf(node))
-	switch {
-	case damage != nil:
+	if damage != nil {
 		m.Undriven = machine.Obstacle{Reason: reasonUnreadable, Message: damage.Error()}
+	}
+	switch {
 	case record != nil:
 		m.State, m.Data, m.Doing, m.Since = record.State, record.Data, record.Reason, record.Since
+	case known.source != nil && known.source.UID == node.UID:
+		// A checkpoint that was removed or damaged is about to be put back, and counts meanwhile.
+		m.State, m.Data, m.Doing, m.Since = known.member.State, known.member.Data, known.member.Doing, known.member.Since
 	}
 	if !m.Undriven.Stands() && observing(node) {
 		message := "the agent only observes, and has no update to report"

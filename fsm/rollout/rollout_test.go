@@ -1,0 +1,183 @@
+package rollout
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"node-orchestrator.dev/orchestrator/fsm"
+	"node-orchestrator.dev/orchestrator/fsm/disruption"
+	"node-orchestrator.dev/orchestrator/fsm/update"
+)
+
+var now = time.Unix(1e9, 0)
+
+// fleet has a node for each letter, all of them waiting for version 2.
+func fleet(names string, maxUnavailable int) *Fleet {
+	f := &Fleet{
+		Spec:   Spec{Name: "p", UID: "uid", MaxUnavailable: disruption.Limit{Value: maxUnavailable}, Soak: time.Minute},
+		Record: Record{State: Rolling, Data: Data{Round: 1}}, Now: now,
+	}
+	for _, name := range names {
+		f.Members = append(f.Members, Member{Name: string(name), State: update.Waiting, Candidate: true, Data: update.Data{Queued: now}, Node: update.Node{
+			Markers: update.Markers{Wanted: update.Stabilize, Active: update.Stabilize, Progress: update.Ready, Available: "true"},
+			BootID:  "boot", Running: "1", Offered: "2", Ready: true,
+		}})
+	}
+	return f
+}
+
+func (m *Member) start() { m.State, m.Data.Attempt.To = update.Draining, m.Offered }
+
+func (m *Member) end(failure string) {
+	m.Data = update.Data{Outcome: update.Outcome{PolicyUID: "uid", Round: 1, Version: m.Offered, At: now, Failure: failure}}
+	m.State, m.Markers.Available, m.Running = update.Idle, "false", m.Offered
+}
+
+func (f *Fleet) plan() Plan {
+	return f.Plan(func(Member, *disruption.Pool) Obstacle { return Obstacle{} })
+}
+
+func (p Plan) String() string {
+	var words []string
+	for _, v := range p.Verdicts {
+		reason := v.Reason
+		if v.Permit != nil {
+			reason = map[bool]string{false: "go", true: "canary"}[v.Permit.Canary]
+		}
+		words = append(words, v.Name+":"+reason)
+	}
+	return strings.Join(words, " ")
+}
+
+func TestPlans(t *testing.T) {
+	for _, c := range []struct {
+		name   string
+		change func(f *Fleet, a, b, c *Member)
+		want   string
+	}{
+		{"the budget", func(*Fleet, *Member, *Member, *Member) {}, "a:go b:go c:MaxUnavailable"},
+		{"a percentage rounds up", func(f *Fleet, _, _, _ *Member) { f.Spec.MaxUnavailable = disruption.Limit{Value: 1, Percent: true} }, "a:go b:MaxUnavailable c:MaxUnavailable"},
+		{"zero", func(f *Fleet, _, _, _ *Member) { f.Spec.MaxUnavailable.Value = 0 }, "a:MaxUnavailable b:MaxUnavailable c:MaxUnavailable"},
+		{"a cordoned node counts once", func(_ *Fleet, _, _, c *Member) { c.Cordoned = true }, "a:go b:MaxUnavailable c:go"},
+		{"down and fenced nodes count", func(_ *Fleet, a, b, _ *Member) { a.Ready, b.Fenced = false, true }, "a:NotReady b:Remediating c:MaxUnavailable"},
+		{"U09 the longest wait goes first", func(_ *Fleet, _, _, c *Member) { c.Data.Queued = now.Add(-time.Hour) }, "c:go a:go b:MaxUnavailable"},
+		{"setbacks go last", func(_ *Fleet, a, _, _ *Member) { a.Data.Setbacks = 1 }, "b:go c:go a:MaxUnavailable"},
+		{"no permit before the round begins", func(f *Fleet, _, _, _ *Member) { f.Record.State = Idle }, "a:Next b:Next c:MaxUnavailable"},
+		{"a pin", func(f *Fleet, a, b, _ *Member) { f.Spec.Pinned, a.Offered, b.Offered = "2", "3", "" }, "a:VersionPinned b:VersionPinned c:go"},
+		{"no boot ID, and a failed check", func(_ *Fleet, a, b, _ *Member) { a.BootID, b.Markers.Available, b.AgentError = "", "false", "no" }, "a:NoBootID c:go b:CheckFailed"},
+		{"U08 a failure counts before it is recorded", func(_ *Fleet, a, _, _ *Member) { a.end("lost") }, "b:Halted c:Halted"},
+		{"a newer version is not barred", func(f *Fleet, a, _, _ *Member) { f.Record.Data.Bad, a.Offered = []Failure{{Version: "2"}}, "3" }, "a:go b:BadVersion c:BadVersion"},
+		{"one canary", func(f *Fleet, _, _, _ *Member) { f.Spec.Canaries = 1 }, "a:canary b:AwaitingCanary c:AwaitingCanary"},
+		{"a canary under way", func(f *Fleet, a, _, _ *Member) { f.Spec.Canaries = 1; a.start() }, "b:AwaitingCanary c:AwaitingCanary"},
+		{"a canary has passed", func(f *Fleet, a, _, _ *Member) { f.Spec.Canaries = 1; a.end("") }, "b:go c:go"},
+		{"one of two has passed", func(f *Fleet, a, _, _ *Member) { f.Spec.Canaries = 2; a.end("") }, "b:canary c:AwaitingCanary"},
+		{"each version has its own", func(f *Fleet, a, b, _ *Member) { f.Spec.Canaries, b.Offered = 1, "3"; a.end("") }, "b:canary c:go"},
+		{"too few candidates", func(f *Fleet, a, b, c *Member) {
+			f.Spec.Canaries, b.Candidate, c.Candidate = 2, false, false
+			a.end("")
+		}, "b:go c:go"},
+		{"no candidate", func(f *Fleet, a, b, c *Member) {
+			f.Spec.Canaries, a.Markers.Available, a.State, b.Candidate, c.Candidate = 1, "false", update.Idle, false, false
+		}, "b:AwaitingCanary c:AwaitingCanary"},
+		{"with no versions, an earlier round proves nothing", func(f *Fleet, a, b, c *Member) {
+			f.Spec.Canaries, f.Record.Data.Round, a.Offered, b.Offered, c.Offered = 1, 2, "", "", ""
+			a.end("")
+		}, "b:canary c:AwaitingCanary"},
+	} {
+		f := fleet("abc", 2)
+		c.change(f, &f.Members[0], &f.Members[1], &f.Members[2])
+		if got := f.plan().String(); got != c.want {
+			t.Errorf("%s: %s, want %s", c.name, got, c.want)
+		}
+	}
+}
+
+func TestRule08OurNodeIsHandedOverLast(t *testing.T) {
+	f := fleet("ab", 2)
+	f.OwnNode = "a"
+	for i, next := range []func(){f.Members[1].start, func() { f.Members[1].end("") }, func() {}} {
+		if plan := f.plan(); plan.HandOver != (i == 2) || !strings.HasSuffix(plan.String(), "a:OwnNode") {
+			t.Fatalf("step %d: %s, hand over %t", i, plan, plan.HandOver)
+		}
+		next()
+	}
+	if hold := f.Hold("a", "2"); hold.Reason != "OwnNode" {
+		t.Error(hold)
+	}
+}
+
+func TestPlansWakeForWindowsAndBackoffs(t *testing.T) {
+	f := fleet("a", 1)
+	f.Spec.WindowStart, f.Spec.WindowEnd = now.Add(time.Hour), now.Add(2*time.Hour)
+	if plan := f.plan(); plan.String() != "a:OutsideWindow" || !plan.Wake.Equal(f.Spec.WindowStart) {
+		t.Error(plan, plan.Wake)
+	}
+	f.Members[0].Data.Retry, f.Members[0].Data.Setback = fsm.After(now, time.Minute), Obstacle{Reason: "DrainBlocked"}
+	if plan := f.plan(); plan.String() != "a:DrainBlocked" || !plan.Wake.Equal(now.Add(time.Minute)) {
+		t.Error(plan, plan.Wake)
+	}
+}
+
+func (f *Fleet) step(t *testing.T, facts Facts, want fsm.Event) {
+	t.Helper()
+	facts.PolicyUID, facts.Members = f.Spec.UID, f.Members
+	s := decide(f.Record, facts, nil, now)
+	if s.Event != want {
+		t.Fatalf("got %q (%s), want %q", s.Event, s.Reason, want)
+	}
+	if want != "" {
+		state, err := table.Next(f.Record.State, want)
+		if err != nil {
+			t.Fatal(err)
+		}
+		f.Record = Record{State: state, Data: s.Data}
+	}
+}
+
+func TestU08AHaltOutlastsItsNodeAndEachFailureHaltsOnce(t *testing.T) {
+	f := fleet("abc", 2)
+	f.Members[0].end("lost")
+	f.step(t, Facts{Resume: new("too early")}, OnResume)
+	f.step(t, Facts{}, OnHalt)
+	f.step(t, Facts{Retry: new("")}, OnRetry)
+	f.step(t, Facts{}, OnBegin)
+	f.Members[1].end("lost too")
+	f.step(t, Facts{}, OnHalt)
+	f.Members = f.Members[2:]
+	f.step(t, Facts{}, "")
+	f.step(t, Facts{Resume: new("")}, OnResume)
+	f.step(t, Facts{}, "")
+	if got := f.plan().String(); got != "c:BadVersion" {
+		t.Error(got)
+	}
+}
+
+func TestBadVersionsAreBounded(t *testing.T) {
+	f := fleet("a", 1)
+	for i := range maxBad + 1 {
+		f.Members[0].Data.Outcome = update.Outcome{PolicyUID: "uid", Version: fmt.Sprint(i), At: now.Add(time.Duration(i)), Failure: "lost"}
+		f.step(t, Facts{}, OnHalt)
+	}
+	if bad := f.Record.Data.Bad; len(bad) != maxBad || bad[0].Version != "1" {
+		t.Error(bad)
+	}
+}
+
+func TestRounds(t *testing.T) {
+	f := fleet("a", 1)
+	a := &f.Members[0]
+	a.Offered = ""
+	a.end("")
+	a.State = update.Waiting // It asks again, and no version tells the two updates apart.
+	f.step(t, Facts{}, OnBegin)
+	f.step(t, Facts{}, "")
+	a.start()
+	f.step(t, Facts{Void: "deleted"}, "")
+	a.end("")
+	f.step(t, Facts{Void: "deleted"}, OnCancel)
+	if f.Record.Data.Round != 2 {
+		t.Error(f.Record.Data.Round)
+	}
+}

@@ -1,0 +1,309 @@
+package update
+
+import (
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"node-orchestrator.dev/orchestrator/fsm"
+)
+
+// rig is one node. It applies each step to its facts, as a commit would to the Node.
+type rig struct {
+	*testing.T
+	Facts
+	record Record
+	result *fsm.Result
+	now    time.Time
+}
+
+func newRig(t *testing.T) *rig {
+	return &rig{T: t, record: Record{State: Idle}, now: time.Unix(1e9, 0), Facts: Facts{
+		Node:   Node{Markers: Markers{Stabilize, Stabilize, Ready, "true"}, BootID: "one", Running: "1", Offered: "2", Ready: true},
+		Policy: &Policy{Name: "p", UID: "uid", Step: time.Hour, Drain: time.Hour, Reboot: time.Hour, Backoff: time.Minute},
+		Permit: &Permit{Round: 1}, Drained: true,
+	}}
+}
+
+func (r *rig) decide() step {
+	r.Helper()
+	s := decide(r.record, r.Facts, r.result, r.now)
+	if s.Event == "" {
+		return s
+	}
+	state, err := table.Next(r.record.State, s.Event)
+	if err != nil || r.record.Effect != nil && r.result == nil {
+		r.Fatalf("%v, or an effect was in flight: %+v", err, r.record)
+	}
+	next := Record{Seq: r.record.Seq + 1, From: r.record.State, Event: s.Event, State: state, Reason: s.Reason, At: r.now, Data: s.Data, Effect: s.Effect}
+	change := ChangeOf(r.record, next)
+	if m := change.Markers; m.Active != "" {
+		r.Markers = m
+	} else if m.Wanted != "" {
+		r.Markers.Wanted = m.Wanted
+	}
+	if change.Cordoned != nil {
+		r.Cordoned = *change.Cordoned
+	}
+	if change.Excluded != nil {
+		r.Excluded = *change.Excluded
+	}
+	r.record, r.result, r.Retry, r.Abort = next, nil, nil, nil
+	return s
+}
+
+func (r *rig) want(event fsm.Event, reason string) step {
+	r.Helper()
+	s := r.decide()
+	if s.Event != event || !strings.Contains(s.Reason, reason) {
+		r.Fatalf("got %q (%s), want %q (%s)", s.Event, s.Reason, event, reason)
+	}
+	return s
+}
+
+// answer has the agent take up the wanted step.
+func (r *rig) answer(progress Progress) {
+	r.Markers = Markers{r.Markers.Wanted, r.Markers.Wanted, progress, "true"}
+}
+
+func (r *rig) finish(outcome fsm.Outcome) { r.result = &fsm.Result{Outcome: outcome, At: r.now} }
+
+func (r *rig) wait(d time.Duration) { r.now = r.now.Add(d) }
+
+// reach follows the good path until the machine enters the state.
+func (r *rig) reach(state fsm.State) *rig {
+	r.Helper()
+	for i := 0; r.record.State != state; i++ {
+		if i > 20 {
+			r.Fatalf("stuck at %+v", r.record)
+		}
+		if r.answer(Ready); r.record.Effect != nil {
+			r.finish(fsm.OK)
+		}
+		if r.record.State == Rebooting {
+			r.BootID, r.Running = r.BootID+"+", r.Offered
+		}
+		if s := r.decide(); s.Event == "" && !s.Wake.IsZero() {
+			r.now = s.Wake
+		}
+	}
+	return r
+}
+
+func TestSuccessNeedsANewBootAndTheVersion(t *testing.T) {
+	r := newRig(t).reach(Rebooting)
+	r.answer(Ready) // A v0.1 agent says this after any restart.
+	r.want("", "")
+	r.BootID = ""
+	r.want("", "")
+	r.BootID = "two"
+	r.want(onVerify, "")
+	r.answer(Busy) // The version on the Node is still that of the last boot.
+	r.want("", "")
+	r.answer(Ready)
+	if s := r.want(OnFail, "version 1 instead of 2"); s.Data.Outcome.Version != "2" || r.Cordoned || s.Effect.Kind != ReleaseLease {
+		t.Fatalf("%+v", s)
+	}
+}
+
+func TestRule14DeadlinesAfterTheOrder(t *testing.T) {
+	for _, c := range []struct {
+		state          fsm.State
+		change         func(*rig)
+		reason, barred string
+	}{
+		{Rebooting, func(*rig) {}, "did not take the reboot order", ""},
+		{Rebooting, func(r *rig) { r.answer(Busy) }, "did not return", "2"},
+		{Rebooting, func(r *rig) { r.answer(Busy); r.Policy = nil }, "did not return", "2"},
+		{Verifying, func(r *rig) { r.Ready = false }, "was not Ready", "2"},
+		{Verifying, func(r *rig) { r.answer(Busy) }, "did not report", "2"},
+	} {
+		r := newRig(t).reach(c.state)
+		c.change(r)
+		if s := r.want("", ""); !s.Wake.Equal(r.now.Add(time.Hour)) || !Shield(r.record).Equal(s.Wake) {
+			t.Fatalf("%s: wakes at %s, shielded until %s", c.reason, s.Wake, Shield(r.record))
+		}
+		r.wait(time.Hour)
+		if s := r.want(OnFail, c.reason); s.Data.Outcome.Version != c.barred || s.Data.Claim || !Shield(r.record).IsZero() {
+			t.Fatalf("%+v", s)
+		}
+	}
+}
+
+func TestRule12AClockSetBackDoesNotStretchTheShield(t *testing.T) {
+	r := newRig(t).reach(Rebooting)
+	r.wait(-24 * time.Hour)
+	if r.want(onAmend, ""); !Shield(r.record).Equal(r.now.Add(time.Hour)) {
+		t.Fatal(Shield(r.record))
+	}
+}
+
+func TestBackoffDoublesUpToADay(t *testing.T) {
+	r := newRig(t)
+	for i := range 70 {
+		r.reach(Preparing).wait(time.Hour)
+		if s := r.want(OnWithdraw, "did not finish prepare-update"); s.Data.Retry.Span != min(time.Minute<<min(i, 20), 24*time.Hour) {
+			t.Fatalf("setback %d waits %s", i+1, s.Data.Retry.Span)
+		}
+	}
+}
+
+func TestOnlyAFreshDrainOfOurOwnLeadsToAReboot(t *testing.T) {
+	for name, spoil := range map[string]func(*rig){
+		"inherited": func(r *rig) { r.result.Inherited = true },
+		"unknown":   func(r *rig) { r.finish(fsm.Unknown) },
+		"failed":    func(r *rig) { r.finish(fsm.Failed) },
+		"old":       func(r *rig) { r.wait(leaseLife + 1) },
+		"a pod":     func(r *rig) { r.Drained = false },
+		"uncordon":  func(r *rig) { r.Cordoned = false },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t).reach(Draining)
+			deadline := r.record.Data.Wait
+			r.finish(fsm.OK)
+			spoil(r)
+			if s := r.want(OnDrain, ""); s.Data.Wait != deadline || !r.Cordoned {
+				t.Fatalf("%+v", s)
+			}
+		})
+	}
+}
+
+func TestALeaseInOtherHandsEndsTheAttempt(t *testing.T) {
+	r := newRig(t).reach(Draining)
+	r.result = &fsm.Result{Outcome: fsm.Failed, Code: LeaseTaken, Detail: "held by another"}
+	r.want(OnWithdraw, "held by another")
+	// Releasing it is tried a few times, and then left to its expiry.
+	for tries := 0; r.record.Effect != nil && r.record.Effect.Delay < lastDelay; tries++ {
+		r.finish(fsm.Failed)
+		if r.want(onAmend, ""); tries > 8 {
+			t.Fatal("it goes on for ever")
+		}
+	}
+	r.finish(fsm.Failed)
+	r.want("", "")
+}
+
+func TestU02WeUndoOnlyWhatWeDid(t *testing.T) {
+	r := newRig(t)
+	r.Cordoned, r.Excluded, r.Policy.Exclude = true, true, time.Minute
+	if r.reach(Stabilizing); !r.Cordoned || !r.Excluded {
+		t.Error("a person's cordon or label is gone")
+	}
+
+	// Ours is lifted, and a person's follows.
+	r = newRig(t).reach(Rebooting)
+	r.answer(Ready)
+	r.Cordoned, r.BootID, r.Running = false, "two", "2"
+	r.want(onVerify, "")
+	r.Cordoned = true
+	if r.want(OnSucceed, ""); !r.Cordoned {
+		t.Error("the later cordon is gone")
+	}
+}
+
+func TestU07AnOrderTakenDespiteItsRetractionIsSeenThrough(t *testing.T) {
+	r := newRig(t).reach(Rebooting)
+	r.Cordoned = false
+	r.want(onRetract, "")
+	r.Markers = Markers{Reboot, Reboot, Busy, "true"}
+	if !r.want("", "").Abort {
+		t.Fatal("the drain goes on")
+	}
+	r.finish(fsm.Failed)
+	if r.want(onTooLate, ""); Shield(r.record).IsZero() {
+		t.Fatal("the reboot has no shield")
+	}
+}
+
+func TestSoak(t *testing.T) {
+	for reason, spoil := range map[string]func(*rig){
+		"stopped being Ready": func(r *rig) { r.Ready = false },
+		"rebooted again":      func(r *rig) { r.BootID = "three" },
+		"gate was closed":     func(r *rig) { r.wait(time.Minute); r.Gate = new("Alert") },
+	} {
+		r := newRig(t)
+		r.Permit.Soak = time.Minute
+		if r.reach(Soaking).finish(fsm.OK); r.Cordoned || r.record.Data.Claim {
+			t.Fatal("it soaks out of service")
+		}
+		r.want("", "")
+		spoil(r)
+		r.want(OnFail, reason)
+	}
+}
+
+func TestASentinelThatOutlastsTheRebootBacksOff(t *testing.T) {
+	r := newRig(t)
+	r.Running, r.Offered = "", ""
+	for _, want := range []time.Duration{time.Minute, 2 * time.Minute} {
+		if data := r.reach(Stabilizing).reach(Waiting).record.Data; data.Setback.Reason != "StillRequired" || data.Retry.Span != want {
+			t.Fatalf("%+v", data)
+		}
+	}
+}
+
+func TestALegacyHostThatMayBeActivatedSkipsPrepare(t *testing.T) {
+	for _, state := range []fsm.State{Performing, Rebooting} {
+		r := newRig(t)
+		r.Legacy = true
+		r.reach(state).Markers = Fresh() // The agent restarts within perform.
+		if state == Rebooting {
+			r.Markers = Markers{Reboot, Reboot, Errored, "true"}
+		}
+		r.want(OnWithdraw, "")
+		r.reach(Preparing).answer(Errored)
+		r.want(onResume, "")
+	}
+}
+
+func TestAnOrderedRebootCannotBeAborted(t *testing.T) {
+	r := newRig(t).reach(Rebooting)
+	r.Abort = new("please")
+	if r.want(OnDecline, "please"); r.record.State != Rebooting {
+		t.Fatal(r.record.State)
+	}
+}
+
+// Whatever happens to a node, each step is an edge, the machine comes to rest,
+// and only a cordoned and drained node with sound markers is ordered to reboot.
+func TestAnyFacts(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 5))
+	actions := []Action{"", "junk", NoAction, ResetState, Stabilize, Prepare, Perform, Reboot}
+	orders := 0
+	for range 2000 {
+		r := newRig(t)
+		r.Policy.Exclude, r.Permit.Soak = time.Minute, time.Minute
+		r.reach([]fsm.State{Waiting, Preparing, Performing, Excluding, Draining, Rebooting, Verifying, Soaking}[random.IntN(8)])
+		for range 6 {
+			events := []func(){
+				func() { r.Markers.Wanted = actions[random.IntN(len(actions))] }, func() { r.Markers.Active = actions[random.IntN(len(actions))] },
+				func() { r.Markers.Progress = "junk" }, func() { r.Markers.Available = "junk" }, func() { r.answer(Ready) }, func() { r.answer(Errored) },
+				func() { r.Cordoned = !r.Cordoned }, func() { r.Ready = !r.Ready }, func() { r.Drained = !r.Drained }, func() { r.BootID += "+" },
+				func() { r.Policy = nil }, func() { r.Hold = Obstacle{"Held", "held"} }, func() { r.Abort = new("") }, func() { r.Retry = new("") },
+				func() { r.wait(time.Hour) }, func() { r.wait(-time.Hour) }, func() { r.finish(fsm.OK) }, func() { r.finish(fsm.Unknown) },
+			}
+			events[random.IntN(len(events))]()
+			for steps := 0; ; steps++ {
+				before, state := r.Facts, r.record.State
+				event := r.decide().Event
+				if event == "" {
+					break
+				}
+				if steps > 8 || r.record.Data.Claim != (Underway(r.record.State) && r.record.State != Soaking) {
+					t.Fatalf("no rest, or the wrong claim: %+v", r.record)
+				}
+				if event == OnReboot {
+					if orders++; state != Draining || !before.Cordoned || !before.Drained || !before.Ready || before.Hold.Stands() ||
+						before.Markers != (Markers{Perform, Perform, Ready, "true"}) {
+						t.Fatalf("a reboot for %+v", before)
+					}
+				}
+			}
+		}
+	}
+	if orders == 0 {
+		t.Fatal("no reboot was ever ordered")
+	}
+}
