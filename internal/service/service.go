@@ -23,6 +23,7 @@ import (
 	"node-orchestrator.dev/orchestrator/fsm"
 	"node-orchestrator.dev/orchestrator/informers"
 	"node-orchestrator.dev/orchestrator/internal/devicecheck"
+	"node-orchestrator.dev/orchestrator/internal/footprint"
 	"node-orchestrator.dev/orchestrator/internal/kube"
 	"node-orchestrator.dev/orchestrator/internal/leader"
 	"node-orchestrator.dev/orchestrator/internal/metrics"
@@ -268,6 +269,9 @@ func (s *service) run(ctx context.Context) error {
 	return group.Wait()
 }
 
+// settleTime is how long after the caches are full the start counts as over.
+const settleTime = 250 * time.Millisecond
+
 // tidyUp does what can wait until the start is over.
 func (s *service) tidyUp(ctx context.Context) {
 	if (kube.Clock{}).Sleep(ctx, settleTime) != nil {
@@ -276,7 +280,7 @@ func (s *service) tidyUp(ctx context.Context) {
 	for _, w := range s.workflows {
 		w.sweep()
 	}
-	if err := shedStartupMemory(); err != nil {
+	if err := footprint.Shed(); err != nil {
 		s.Log.Debug("keeping the memory that the start needed", "error", err)
 	}
 }

@@ -4,7 +4,7 @@ function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (value !== undefined && value !== false) element.setAttribute(name, value);
   }
-  element.append(...children.flat(2).filter(child => child || child === 0));
+  element.append(...children.flat(Infinity).filter(child => child || child === 0));
   return element;
 }
 
@@ -40,6 +40,9 @@ export function time(stamp) {
   return h('time', {datetime: stamp, title: stamp}, today ? clock : `${at.toLocaleDateString(undefined, {dateStyle: 'medium'})} ${clock}`);
 }
 
+// prose shows the times within a sentence as all the others are shown.
+export const prose = (text = '') => text.split(/(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ)/).map((part, i) => i % 2 && Date.parse(part) ? time(part) : part);
+
 // bar takes [state, count] pairs. The figures always stand beside it too.
 export function bar(parts) {
   return h('div', {class: 'bar', 'aria-hidden': 'true'}, parts.filter(([, count]) => count > 0).map(([state, count]) => {
@@ -55,6 +58,6 @@ export function attentionList(items) {
     h('strong', {}, reason), ' ',
     nodes.slice(0, few).map(name => [nodeLink(name), ' ']),
     nodes.length > few && `and ${nodes.length - few} more`,
-    h('p', {}, message),
+    h('p', {}, prose(message)),
     command && h('code', {class: 'command'}, command))));
 }

@@ -1,4 +1,4 @@
-import {attentionList, badge, bar, h, nodeLink, show, time} from './dom.js';
+import {attentionList, badge, bar, h, nodeLink, prose, show, time} from './dom.js';
 
 // The gravest first, as the API has them.
 const states = ['Stuck', 'Off', 'Quarantined', 'Waiting', 'Fencing', 'Failing', 'Recovering', 'Updating', 'Outdated', 'Cordoned', 'Healthy'];
@@ -34,7 +34,7 @@ export function showFleet(status, filter) {
   show('rollouts', status.rollouts, rollouts => card('Rollouts', rollouts, r => [
     line(r.name, r.phase), bar([['Healthy', r.current], ['Updating', r.updating], ['Free', r.waiting]]),
     h('p', {class: 'quiet'}, `${r.current} current, ${r.updating} updating, ${r.waiting} waiting`),
-    r.message && h('p', {}, r.message), r.window && h('p', {class: 'quiet'}, 'Window: ', time(r.window.start), ' to ', time(r.window.end))]));
+    r.message && h('p', {}, prose(r.message)), r.window && h('p', {class: 'quiet'}, 'Window: ', time(r.window.start), ' to ', time(r.window.end))]));
   show('addons', status.addons, addons => card('Add-ons', addons, a => [
     line(a.name, a.ready ? 'Ready' : a.state ?? 'New'),
     bar([[a.planStatus === 'FATAL_ERROR' ? 'Stuck' : 'Healthy', a.stepsDone], ['Free', a.steps - a.stepsDone]]),
@@ -53,7 +53,7 @@ const card = (title, items, row) =>
 const line = (name, figure) => h('p', {class: 'line'}, h('strong', {}, name), h('span', {}, figure));
 
 const activeTable = nodes => h('table', {}, h('tbody', {}, nodes.map(n =>
-  h('tr', {}, h('th', {scope: 'row'}, nodeLink(n.name)), h('td', {class: 'fit'}, badge(n.state)), h('td', {}, n.headline)))));
+  h('tr', {}, h('th', {scope: 'row'}, nodeLink(n.name)), h('td', {class: 'fit'}, badge(n.state)), h('td', {}, prose(n.headline))))));
 
 // more builds its content when it is opened, and stays open through updates.
 function more(key, label, build) {

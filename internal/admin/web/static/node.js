@@ -1,6 +1,6 @@
 import {get} from './api.js';
 import {drawDiagram} from './diagram.js';
-import {attentionList, badge, h, show, time} from './dom.js';
+import {attentionList, badge, h, prose, show, time} from './dom.js';
 
 const diagrams = new Map();
 const titles = {health: 'Health check', remediation: 'Remediation', update: 'Update', addon: 'Add-on'};
@@ -17,7 +17,7 @@ export async function showNode(node) {
     h('p', {}, h('a', {href: '#', 'data-place': 'back'}, '← Fleet'), h('span', {class: 'quiet'}, ' (Esc)')),
     h('div', {class: 'card'},
       h('h1', {}, node.name, ' ', badge(node.state)),
-      h('p', {class: 'lead'}, node.headline),
+      h('p', {class: 'lead'}, prose(node.headline)),
       h('p', {class: 'quiet'}, node.rack && `In ${node.rack}. `,
         node.power && [`Power is ${node.power.state}, by the ${node.power.source}`, node.power.at && ' at ', node.power.at && time(node.power.at), '.'])),
     node.attention.length > 0 && h('div', {class: 'card alarm'}, h('h2', {}, 'Needs a person'), attentionList(node.attention.map(a => ({...a, nodes: []})))),
@@ -43,13 +43,13 @@ function account(a) {
   ].filter(([, value]) => value);
   return h('div', {class: 'card'},
     h('h2', {}, title(a.workflow), a.past && ', ended', a.object && h('span', {class: 'quiet'}, ` ${a.object}`)),
-    h('p', {}, a.summary, a.since && h('span', {class: 'quiet'}, ' (', time(a.since), ')')),
-    facts.length > 0 && h('dl', {}, facts.map(([name, value]) => [h('dt', {}, name), h('dd', {}, value)])));
+    h('p', {}, prose(a.summary), a.since && h('span', {class: 'quiet'}, ' (', time(a.since), ')')),
+    facts.length > 0 && h('dl', {}, facts.map(([name, value]) => [h('dt', {}, name), h('dd', {}, typeof value === 'string' ? prose(value) : value)])));
 }
 
 function entry(e) {
   const details = [['Result', e.result], ['Trigger', e.trigger], ['By', e.manager], ['Note', e.note]].filter(([, value]) => value);
   return h('tr', {}, h('td', {class: 'fit'}, time(e.time)), h('td', {class: 'fit quiet'}, e.workflow),
     h('td', {class: 'fit'}, e.observeOnly ? 'would have' : e.to || e.event),
-    h('td', {}, e.reason, details.map(([name, value]) => h('p', {class: 'quiet'}, `${name}: ${value}`))));
+    h('td', {}, prose(e.reason), details.map(([name, value]) => h('p', {class: 'quiet'}, `${name}: ${value}`))));
 }
