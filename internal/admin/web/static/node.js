@@ -19,7 +19,7 @@ export async function showNode(node) {
       h('h1', {}, node.name, ' ', badge(node.state)),
       h('p', {class: 'lead'}, prose(node.headline)),
       h('p', {class: 'quiet'}, node.rack && `In ${node.rack}. `,
-        node.power && [`Power is ${node.power.state}, by the ${node.power.source}`, node.power.at && ' at ', node.power.at && time(node.power.at), '.'])),
+        node.power && [`Power is ${node.power.state}, as the ${node.power.source} saw it`, node.power.at && ' at ', node.power.at && time(node.power.at), '.'])),
     node.attention.length > 0 && h('div', {class: 'card alarm'}, h('h2', {}, 'Needs a person'), attentionList(node.attention.map(a => ({...a, nodes: []})))),
   ]);
   show('accounts', node.workflows, accounts => accounts.map(account));
@@ -48,7 +48,7 @@ function account(a) {
 }
 
 function entry(e) {
-  const details = [['Result', e.result], ['Trigger', e.trigger], ['By', e.manager], ['Note', e.note]].filter(([, value]) => value);
+  const details = [['After', e.result], ['Trigger', e.trigger], ['By', e.manager], ['Note', e.note]].filter(([, value]) => value);
   return h('tr', {}, h('td', {class: 'fit'}, time(e.time)), h('td', {class: 'fit quiet'}, e.workflow),
     h('td', {class: 'fit'}, e.observeOnly ? 'would have' : e.to || e.event),
     h('td', {}, prose(e.reason), details.map(([name, value]) => h('p', {class: 'quiet'}, `${name}: ${value}`))));
