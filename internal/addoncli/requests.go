@@ -58,7 +58,7 @@ func finished(addon *api.Addon) (string, error) {
 	case addon.Status.Plan.Status == api.Complete:
 		return "has completed plan " + addon.Status.Plan.Name, nil
 	}
-	return "", failed("add-on %s: %s\n%s resumes it once the cause is fixed", addon.Name, addon.Status.Message, hint("retry", addon))
+	return "", failed("add-on %s: %s\n%s resumes it once the cause is fixed", addon.Name, summary(addon), hint("retry", addon))
 }
 
 // gone is the goal of an uninstall.
@@ -68,7 +68,7 @@ func gone(addon *api.Addon) (string, error) {
 	}
 	if plan := addon.Status.Plan; plan != nil && plan.Trigger == "Delete" && plan.Status == api.FatalError {
 		return "", failed("add-on %s: %s\n%s tries again; %s gives up, and leaves its objects behind",
-			addon.Name, addon.Status.Message, hint("retry", addon), hint("abort", addon))
+			addon.Name, summary(addon), hint("retry", addon), hint("abort", addon))
 	}
 	return "", nil
 }

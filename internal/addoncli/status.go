@@ -67,7 +67,7 @@ func describe(out io.Writer, addon *api.Addon) error {
 		{"Add-on:", addon.Namespace + "/" + addon.Name},
 		{"Package:", installed(addon).String()},
 		{"Account:", addon.Spec.ServiceAccountName},
-		{"State:", strings.TrimSuffix(cmp.Or(status.State, "not yet seen by the controller")+": "+status.Message, ": ")},
+		{"State:", strings.TrimSuffix(cmp.Or(status.State, "not yet seen by the controller")+": "+summary(addon), ": ")},
 	}
 	for _, kind := range []string{api.ConditionValid, api.ConditionInSync} {
 		if condition := meta.FindStatusCondition(status.Conditions, kind); condition != nil && condition.Status == metav1.ConditionFalse {

@@ -1,10 +1,10 @@
 package addoncli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -39,6 +39,14 @@ func resting(addon *api.Addon) bool {
 	return addon.Status.ObservedGeneration >= addon.Generation && meta.IsStatusConditionFalse(addon.Status.Conditions, api.ConditionProgressing)
 }
 
+// summary says where an add-on stands, without the notes on its last transition.
+func summary(addon *api.Addon) string {
+	if ready := meta.FindStatusCondition(addon.Status.Conditions, api.ConditionReady); ready != nil && ready.Message != "" {
+		return ready.Message
+	}
+	return addon.Status.Message
+}
+
 // settled is the goal of a new spec.
 func settled(addon *api.Addon) (string, error) {
 	if addon == nil {
@@ -54,7 +62,7 @@ func settled(addon *api.Addon) (string, error) {
 	case meta.IsStatusConditionTrue(status.Conditions, api.ConditionReady):
 		return "is ready at revision " + status.CurrentRevision, nil
 	}
-	return "", failed("add-on %s: %s\n%s resumes it once the cause is fixed", addon.Name, status.Message, hint("retry", addon))
+	return "", failed("add-on %s: %s\n%s resumes it once the cause is fixed", addon.Name, summary(addon), hint("retry", addon))
 }
 
 // await prints progress until the goal is reached.
@@ -77,8 +85,12 @@ func (s Session) await(ctx context.Context, addon *api.Addon, wait Wait, reached
 		case ctx.Err() != nil:
 			return fmt.Errorf("interrupted; the work goes on, and %s stops it", hint("abort", addon))
 		case limited.Err() != nil:
+			why := summary(f.last)
+			if why == "" || resting(f.last) || f.last.Status.ObservedGeneration < f.last.Generation {
+				why = "the controller has not answered yet"
+			}
 			return cli.Exit{Code: ExitTimeout, Err: fmt.Errorf("add-on %s is not done after %s: %s\nThe work goes on; see %s",
-				addon.Name, wait.Timeout, cmp.Or(f.last.Status.Message, "the controller has not answered"), hint("status", addon))}
+				addon.Name, wait.Timeout, why, hint("status", addon))}
 		}
 	}
 	return f.err
@@ -168,10 +180,13 @@ func (f *follower) progress(addon *api.Addon, tell func(string, ...any)) {
 			tell("%s", line)
 		}
 	}
-	news("", "plan "+plan.Name)
+	if !strings.HasPrefix(plan.Name, "(") {
+		news("", "plan "+plan.Name)
+	}
 	for _, phase := range plan.Phases {
 		for _, step := range phase.Steps {
-			if name := phase.Name + "/" + step.Name; step.Status != api.Pending || step.Message != "" {
+			// The controller's own closing steps, in brackets, are worth a line only if they have something to say.
+			if name := phase.Name + "/" + step.Name; step.Message != "" || step.Status != api.Pending && !strings.HasPrefix(name, "(") {
 				news(name, "  "+name+" "+verdict(step.Status, step.Message))
 			}
 		}

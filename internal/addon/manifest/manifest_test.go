@@ -25,8 +25,8 @@ const head = "apiVersion: v1\nkind: Secret\n"
 
 func TestDocuments(t *testing.T) {
 	got, err := parseAll("# a\n---\n" + head + "metadata: {name: a}\ndata:\n  k: |\n    ---\n--- # b\n\n-----\nnull\n---" + head + "metadata: {name: b}\n---\n" +
-		`{"kind": "List", "items": [{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "c"}}]}`)
-	if want := "Secret a, Secret b, Pod c"; got != want || err != nil {
+		`{"kind": "List", "items": [{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "c\/\ud83d\ude00"}}]}`)
+	if want := "Secret a, Secret b, Pod c/😀"; got != want || err != nil {
 		t.Errorf("got %q, %v; want %q", got, err, want)
 	}
 }
@@ -43,6 +43,7 @@ func TestFaultsGiveALineAndNoValue(t *testing.T) {
 		head + "data: !!int hunter2":                                "does not fit its tag",
 		head + "a: b\ndata: hunter2: x":                             "line 4: mapping values are not allowed",
 		"\n# c\nhunter2":                                            "line 3: the document is not a Kubernetes object",
+		"a:\u00a0hunter2\nb: c":                                     "line 1: the line has a no-break space",
 		"kind: Pod":                                                 "the Pod has no valid apiVersion",
 		head + "metadata: {name: 12}":                               "metadata.name of the Secret is not text",
 		head + "metadata: {name: a, labels: {v: 1.0}}":              "the value of v in metadata.labels is not text",

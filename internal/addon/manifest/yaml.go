@@ -3,6 +3,7 @@
 package manifest
 
 import (
+	stdjson "encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
@@ -34,12 +35,19 @@ func Value(text string) (any, error) {
 	if err := CheckSize(text); err != nil {
 		return nil, err
 	}
-	encoded, err := yaml.YAMLToJSON([]byte(text))
+	// The YAML parser does not know all of JSON's escapes.
+	encoded, err := []byte(text), error(nil)
+	if !stdjson.Valid(encoded) {
+		encoded, err = yaml.YAMLToJSON(encoded)
+	}
 	if err != nil {
 		return nil, Explain(err, text)
 	}
 	var value any
-	if err := json.Unmarshal(encoded, &value); err != nil || !shallow(value, MaxNesting) {
+	if err := json.Unmarshal(encoded, &value); err != nil {
+		return nil, &Error{1, "a number is out of range, or the document is nested too deep"}
+	}
+	if !shallow(value, MaxNesting) {
 		return nil, &Error{1, fmt.Sprintf("the document is nested more than %d deep", MaxNesting)}
 	}
 	return value, nil
@@ -82,11 +90,14 @@ func Explain(err error, text string) *Error {
 	case strings.HasPrefix(cause, "cannot unmarshal"), strings.HasPrefix(cause, "cannot decode"):
 		cause = mismatch(cause)
 	}
-	// The parser blames the line of the tab, or the one before it.
+	// Neither of these can be seen, and the parser may blame the line before or after.
 	lines := strings.SplitN(text, "\n", line+2)
-	for i := max(line-1, 0); i < min(line+1, len(lines)); i++ {
-		if strings.HasPrefix(strings.TrimLeft(lines[i], " "), "\t") {
+	for i := max(line-2, 0); i < min(line+1, len(lines)); i++ {
+		switch line := strings.TrimLeft(lines[i], " "); {
+		case strings.HasPrefix(line, "\t"):
 			return &Error{i + 1, "the line is indented with a tab, and YAML takes only spaces"}
+		case strings.HasPrefix(line, "\u00a0"), strings.Contains(line, ":\u00a0"):
+			return &Error{i + 1, "the line has a no-break space where YAML takes only an ordinary one"}
 		}
 	}
 	return &Error{max(line, 1), cause}

@@ -88,6 +88,8 @@ func TestBadPackages(t *testing.T) {
 	}
 	_, err := Load(Files{"Chart.yaml": ""})
 	refused(t, err, "Helm charts")
+	_, err = Load(Files{"a.yaml": "", "b.yaml": "---\n# nothing\n"})
+	refused(t, err, "has no objects")
 	check(t, load(t).CheckKubernetes("v1.30.0-eks-1"))
 	refused(t, load(t).CheckKubernetes("v1.29.12"), "needs Kubernetes 1.30 or later")
 }
@@ -198,7 +200,7 @@ func TestChildren(t *testing.T) {
 }
 
 func TestComponents(t *testing.T) {
-	pkg, err := Load(Files{"m/a.yaml": "", plainFile: `{name: p, version: 1.10, components: [
+	pkg, err := Load(Files{"m/a.yaml": "{}", plainFile: `{name: p, version: 1.10, components: [
   {name: z, path: m}, {name: cloud, path: m, platform: aws}, {name: late, path: m/a.yaml, installOrder: 5},
   {name: y, path: m}, {name: y, path: m, profile: small}, {name: only, path: m, profile: small, installOrder: -1}]}`})
 	check(t, err)

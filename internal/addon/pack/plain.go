@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"node-orchestrator.dev/orchestrator/internal/addon/manifest"
 	"node-orchestrator.dev/orchestrator/internal/revision"
 )
 
@@ -112,9 +113,14 @@ func (p *Package) describePlain() error {
 	return nil
 }
 
-// checkPlain recognises what would be misread as manifests.
+// checkPlain recognises what would be misread as manifests. An upgrade to
+// an empty component, as a failed export leaves, would prune all its objects.
 func (f Files) checkPlain(component Component) error {
+	empty := true
 	for _, name := range component.Files {
+		for _, document := range manifest.Documents(f[name]) {
+			empty = empty && manifest.Start(document) < 0
+		}
 		switch dir, base := path.Split(name); base {
 		case "Chart.yaml", "kustomization.yaml", "kustomization.yml":
 			return fmt.Errorf("%s: Helm charts and kustomizations are not read; install the manifests that they produce", name)
@@ -123,6 +129,9 @@ func (f Files) checkPlain(component Component) error {
 				return fmt.Errorf("there is a KUDO package in %s; give that folder", path.Clean(dir))
 			}
 		}
+	}
+	if empty {
+		return fmt.Errorf("component %s has no objects: its files, such as %s, are empty", component.Name, component.Files[0])
 	}
 	return nil
 }

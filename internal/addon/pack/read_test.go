@@ -175,7 +175,7 @@ func FuzzLoad(f *testing.F) {
 	f.Add(sample()["operator.yaml"], sample()["params.yaml"], "{name: p, components: [{name: a, path: templates}]}")
 	f.Fuzz(func(t *testing.T, operator, params, plain string) {
 		for _, files := range []Files{{"operator.yaml": operator, "params.yaml": params}, {plainFile: plain}} {
-			files["templates/a.yaml"] = ""
+			files["templates/a.yaml"] = "{}"
 			pkg, err := Load(files)
 			if err != nil {
 				continue
