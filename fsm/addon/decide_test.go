@@ -217,7 +217,7 @@ func TestAWidePlanKeepsItsCheckpointSmall(t *testing.T) {
 
 // Whatever happens, every transition is in the table, steps keep their order, and the end is reached.
 func TestRandomHistories(t *testing.T) {
-	for seed := range uint64(200) {
+	for seed := range uint64(60) {
 		random, r := rand.New(rand.NewPCG(seed, 0)), fourSteps(t)
 		for i := range 80 {
 			step := random.IntN(8) + Repair

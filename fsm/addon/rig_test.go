@@ -47,7 +47,11 @@ func (r *rig) edit(plan, inputs string) {
 func (r *rig) observe() Facts {
 	facts := r.facts
 	facts.Steps = map[int]Observation{}
-	for step := Repair; step < 200; step++ {
+	steps := 0
+	for _, phase := range facts.Plan.Phases {
+		steps += len(phase.Steps)
+	}
+	for step := Repair; step < steps; step++ {
 		seen := Observation{Verdict: Done, Problem: Problem{"Seen", "as observed"}, Rolls: slices.Contains(r.rolls, step)}
 		if verdict, set := r.verdicts[step]; set {
 			seen.Verdict = verdict

@@ -210,6 +210,7 @@ func daemonSetHold(s *scene) {
 
 // idle has the other scenarios' add-ons beside its own, in every resting state.
 func idle(s *scene) {
+	s.must(s.replica.Restart()) // So that all of them are rendered and compared afresh.
 	s.upload("app", "1.0.0", kudo("1.0.0", "", "", serial("deploy", "config", "web"),
 		files{"config": configMap("config", ""), "web": workload("Deployment", "web", "one", "volumes: [{name: c, configMap: {name: config}}]")}))
 	s.install("driftInterval: 1s")

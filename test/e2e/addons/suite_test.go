@@ -46,23 +46,16 @@ var together = []scenario{
 	{"DeletedNamespace", deletedNamespace},
 }
 
-// alone need the process to themselves.
-var alone = []scenario{
-	{"IdleAddonsWriteNothing", idle},
-	{"KilledAtEveryTransition", killed},
-}
-
 func TestAddons(t *testing.T) {
 	stage := start(t)
+	stage.run(scenario{"KilledAtEveryTransition", killed})
 	// Goroutines, because the scenarios mostly wait and -parallel would make them queue.
 	var all sync.WaitGroup
 	for _, sc := range together {
 		all.Go(func() { stage.run(sc) })
 	}
 	all.Wait()
-	for _, sc := range alone {
-		stage.run(sc)
-	}
+	stage.run(scenario{"IdleAddonsWriteNothing", idle})
 	stage.run(scenario{"OwnAccountTouchesNoAddonsObjects", ownAccount})
 }
 
@@ -76,7 +69,7 @@ const processUser = "system:serviceaccount:" + sandbox.Namespace + ":addons"
 var processAccount = sandbox.Account{
 	Namespace: sandbox.Namespace, Name: "addons",
 	Rules: []rbacv1.PolicyRule{
-		rule("coordination.k8s.io", []string{"leases"}, "get", "list", "watch", "create", "update", "patch", "delete"),
+		rule("coordination.k8s.io", []string{"leases"}, "get", "watch", "create", "update"),
 		rule("", []string{"configmaps"}, "get", "create", "update"),
 	},
 	ClusterRules: []rbacv1.PolicyRule{
