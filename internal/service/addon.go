@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"node-orchestrator.dev/orchestrator/actions/apply"
@@ -68,15 +70,7 @@ func (s *service) assembleAddons() error {
 			measured.Transition(previous, next)
 		},
 	}
-	a.cluster.Addons.OnChange(func(key string, _, after *addons.Addon) {
-		if after == nil {
-			a.loop.Deleted(key)
-		} else if addon.Credible(after, time.Now()) {
-			a.loop.Changed(key, addon.ObjectOf(after))
-		} else {
-			a.loop.Wake(key)
-		}
-	})
+	a.cluster.Addons.OnChange(a.changed)
 	a.cluster.AddonPackages.OnChange(func(_ string, before, after *addons.AddonPackage) {
 		if after == nil {
 			after = before
@@ -89,6 +83,20 @@ func (s *service) assembleAddons() error {
 	})
 	s.caches, s.workflows = []cache{a.cluster.Addons, a.cluster.AddonPackages}, []workflow{a}
 	return nil
+}
+
+func (a *addonPlans) changed(key string, before, after *addons.Addon) {
+	switch {
+	case after == nil:
+		a.loop.Deleted(key)
+	case before != nil && before.UID == after.UID && before.Generation == after.Generation && after.Status.State != "" &&
+		maps.Equal(before.Annotations, after.Annotations) && slices.Equal(before.Finalizers, after.Finalizers):
+		// That is the echo of our own status, and a pass would read every object again.
+	case addon.Credible(after, time.Now()):
+		a.loop.Changed(key, addon.ObjectOf(after))
+	default:
+		a.loop.Wake(key)
+	}
 }
 
 // leadAddons runs one term of that process.

@@ -6,16 +6,15 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	rbacv1 "k8s.io/api/rbac/v1"
 
+	api "node-orchestrator.dev/orchestrator/api/addon/v1alpha1"
 	"node-orchestrator.dev/orchestrator/internal/kube"
 	"node-orchestrator.dev/orchestrator/test/sandbox"
-
-	api "node-orchestrator.dev/orchestrator/api/addon/v1alpha1"
 )
 
 type scenario struct {
@@ -49,12 +48,13 @@ var together = []scenario{
 func TestAddons(t *testing.T) {
 	stage := start(t)
 	stage.run(scenario{"KilledAtEveryTransition", killed})
-	// Goroutines, because the scenarios mostly wait and -parallel would make them queue.
-	var all sync.WaitGroup
+	// Not -parallel, because the scenarios mostly wait. All at once would starve one another on a busy machine.
+	var all errgroup.Group
+	all.SetLimit(6)
 	for _, sc := range together {
-		all.Go(func() { stage.run(sc) })
+		all.Go(func() error { stage.run(sc); return nil })
 	}
-	all.Wait()
+	stage.must(all.Wait())
 	stage.run(scenario{"IdleAddonsWriteNothing", idle})
 	stage.run(scenario{"OwnAccountTouchesNoAddonsObjects", ownAccount})
 }
