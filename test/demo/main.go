@@ -21,6 +21,8 @@ type chapter struct {
 var chapters = []chapter{
 	{"A machine hangs, and is recovered with nobody's help", recoverHungMachine},
 	{"A whole rack goes silent, and is left alone", holdDeadRack},
+	{"An OS update rolls through a rack, canary first", rollOutUpdate},
+	{"A bad update is halted at the canary", haltBadUpdate},
 }
 
 func main() {

@@ -56,6 +56,8 @@ type stage struct {
 	cluster  *sandbox.Cluster
 	replica  *sandbox.Replica
 	machines map[string]*sandbox.Machine
+	// hosts are those of the machines that are updated.
+	hosts map[string]*sandbox.Host
 }
 
 func (s *stage) set(ctx context.Context) (err error) {
@@ -113,7 +115,7 @@ func (s *stage) close() {
 func (s *stage) drillPath() string { return filepath.Join(s.cluster.Dir, "drill.yaml") }
 
 func (s *stage) printDirections() {
-	s.print("\n  kubectl:  export KUBECONFIG=%s\n            kubectl get nodes,pods,far\n  browser:  %s/\n  metrics:  %s/metrics\n  log:      %s\n",
+	s.print("\n  kubectl:  export KUBECONFIG=%s\n            kubectl get nodes,pods,far,nup\n  browser:  %s/\n  metrics:  %s/metrics\n  log:      %s\n",
 		s.cluster.Kubeconfig, s.replica.AdminURL, s.replica.MetricsURL, s.replica.LogPath)
 }
 
