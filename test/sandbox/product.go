@@ -1,0 +1,29 @@
+package sandbox
+
+import (
+	"context"
+	"os"
+	"os/exec"
+
+	"node-orchestrator.dev/orchestrator/test/sandbox/binaries"
+)
+
+// Command prepares a run of the built product's command line, as the cluster's administrator.
+func (c *Cluster) Command(ctx context.Context, args ...string) (*exec.Cmd, error) {
+	binary, err := binaries.Product(raceDetector)
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.CommandContext(ctx, binary, args...)
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+c.Kubeconfig)
+	return cmd, nil
+}
+
+// StartAddonReplica starts the add-on workflow's process, under the chart's account for it.
+func (c *Cluster) StartAddonReplica(ctx context.Context) (*Replica, error) {
+	token, err := c.Token(ctx, Namespace, addonsName)
+	if err != nil {
+		return nil, err
+	}
+	return c.StartReplica(ctx, ReplicaOptions{Token: token, Args: []string{"--workflows=addon"}})
+}
