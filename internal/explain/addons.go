@@ -31,7 +31,7 @@ func addAddons(status *view.Status, addons []*addon.Addon) {
 		case shown.PlanStatus == string(addon.FatalError):
 			status.Attention = append(status.Attention, view.Attention{
 				Reason: "AddonFailed", Message: "plan " + shown.Plan + " of add-on " + shown.Name + " has failed: " + shown.Message,
-				Command: command("retry", "addon/"+a.Name, "-n", a.Namespace),
+				Command: command("addon", "retry", a.Name, "-n", a.Namespace),
 			})
 		}
 		status.Addons = append(status.Addons, shown)

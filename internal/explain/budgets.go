@@ -97,7 +97,7 @@ func (s *scene) pauses() []view.Pause {
 		}
 	}
 	for _, p := range s.policies {
-		add(updateFlow, p.object, p.Policy.Spec.Pause, command("resume", "nup/"+p.Policy.Name))
+		add(updateFlow, p.object, p.Policy.Spec.Pause, command("resume", "policy", p.Policy.Name))
 	}
 	return pauses
 }

@@ -104,6 +104,8 @@ type finding struct {
 	attention []view.Attention
 	// shared is what needs a person, and concerns more than this node.
 	shared []view.Attention
+	// refers says that the news is in the account of the node's FenceAgentsRemediation, if it has one.
+	refers bool
 	// uid picks the run's transitions out of the history.
 	uid string
 }
@@ -117,12 +119,14 @@ func (s *scene) findings(name string, node *corev1.Node) []finding {
 	return slices.Concat(s.health(name, node), s.remediation(name, node), s.update(name, node))
 }
 
+const workflowOff = "WorkflowOff"
+
 // idle says why a workflow does nothing for any node, if that is so.
 func (s *scene) idle(workflow string) (finding, bool) {
 	f := finding{Account: view.Account{Workflow: workflow}}
 	switch i := slices.IndexFunc(s.Service.Workflows, func(w view.Workflow) bool { return w.Name == workflow }); {
 	case i < 0:
-		f.Reason, f.Summary = "WorkflowOff", "the "+workflow+" workflow is not among this orchestrator's --workflows"
+		f.Reason, f.Summary = workflowOff, "the "+workflow+" workflow is not among this orchestrator's --workflows"
 	case s.Service.Workflows[i].Blocked != "":
 		f.Reason, f.Summary = "WorkflowBlocked", s.Service.Workflows[i].Blocked
 	}

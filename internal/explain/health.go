@@ -148,23 +148,23 @@ func (c check) withheld(f *finding, node string, wait machine.Obstacle, begun bo
 	case machine.ReasonDomainHeld:
 		// A domain that is coming back needs nobody.
 		if domain := c.domains[node]; c.Record.Data.Domains[domain].Calm == 0 {
-			f.need(wait.Reason, wait.Message, command("approve", domain))
+			f.need(wait.Reason, wait.Message, command("approve", "domain", domain))
 		}
 	case machine.ReasonNoTemplateLeft:
 		f.state, f.Summary, f.WaitingFor, f.Next = view.Stuck, "still unhealthy, and every template has been tried", "a person", ""
-		f.need(wait.Reason, "still unhealthy after every remediation of check "+c.Check.Name, command("explain", node))
+		f.need(wait.Reason, "still unhealthy after every remediation of check "+c.Check.Name, command("retry", node))
 	case "TooFewHealthy":
 		f.need(wait.Reason, "check "+c.Check.Name+" remediates nothing: "+wait.Message, shell("kubectl", "get", "nodes"))
 	case "ActionFailed":
 		f.need(wait.Reason, wait.Message, command("explain", node))
-	case "AlreadyRemediated":
-		f.state = view.Failing // The other remediation is the news.
+	case "AlreadyRemediated", "PoweredOffByHand", "Aborted":
+		f.state, f.Next, f.refers = view.Failing, "", true
 	}
 }
 
 func (c check) remediating(f *finding, p machine.Patient) {
 	last, stages := p.Remediations[len(p.Remediations)-1], c.Stages()
-	f.state, f.Reason, f.Summary = view.Fencing, "Remediating", "unhealthy, and has a "+last.Template.Kind
+	f.state, f.Reason, f.Summary, f.refers = view.Fencing, "Remediating", "unhealthy, and has a "+last.Template.Kind, true
 	f.clause = "has been " + f.Cause + ", and is being remediated by a " + last.Template.Kind
 	if last.Succeeded {
 		f.state, f.clause = view.Recovering, "has been remediated, but is still "+f.Cause
@@ -198,6 +198,9 @@ func (c check) recovering(f *finding, p machine.Patient, wait machine.Obstacle) 
 
 func (c check) summary() view.Check {
 	shown := view.Check{Name: c.Check.Name, State: string(c.Record.State), Summary: c.Report.Summary, Selected: c.Facts.Observed, Healthy: c.Report.Healthy}
+	if c.Record.Seq == 0 {
+		shown.State = cmp.Or(c.Check.Status.Phase, shown.State) // It is another controller's, or new.
+	}
 	if status := c.Check.Status; !c.Complete && status.ObservedNodes != nil && status.HealthyNodes != nil {
 		shown.Summary, shown.Selected, shown.Healthy = status.Reason, *status.ObservedNodes, *status.HealthyNodes
 	}

@@ -68,13 +68,15 @@ func (s *scene) sumUp(name string, node *corev1.Node, found []finding) (view.Bri
 			lately = &found[i]
 		}
 		// That a node is not Ready is no news while a workflow is dealing with it.
-		if f.state != "" && (lead.Reason == notReady && f.state != view.Outdated || graver(f.state, lead.state) <= 0 || supersedes(f, lead)) {
+		if f.state != "" && (lead.Reason == notReady && f.state != view.Outdated || graver(f.state, lead.state) <= 0 || lead.refers && f.Workflow == remediationFlow) {
 			lead = f
 		}
 	}
 	for _, f := range append(found, plain) {
 		for _, a := range f.attention {
-			a.Nodes = []string{name}
+			if a.Nodes = []string{name}; s.observing() {
+				a.Command = command("explain", name) // No order would be carried out.
+			}
 			attention = append(attention, a)
 		}
 	}
@@ -84,19 +86,14 @@ func (s *scene) sumUp(name string, node *corev1.Node, found []finding) (view.Bri
 	} else {
 		brief.Rack = node.Labels[s.topologyKey()]
 	}
-	if lately != nil && graver(view.Updating, lead.state) < 0 || lately != nil && lead.state == view.Unknown {
+	if lately != nil && (graver(view.Updating, lead.state) < 0 || lead.state == view.Unknown) {
 		brief.Headline += "; it " + lately.clause
 	}
 	if s.observing() && lead.Workflow != "" {
-		brief.Headline += " (observe-only: nothing is really done)"
+		brief.Headline += " (observe-only: this orchestrator does nothing)"
 	}
 	brief.Headline += "."
 	return brief, attention
-}
-
-// supersedes reports that a check merely points to the remediation that f describes.
-func supersedes(f, lead finding) bool {
-	return f.Workflow == remediationFlow && lead.Reason == "Remediating"
 }
 
 const notReady = "NotReady"

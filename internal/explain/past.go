@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-	"time"
 
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
 	"node-orchestrator.dev/orchestrator/internal/admin/view"
@@ -23,11 +22,9 @@ const (
 // past is what the history says of one node, oldest first.
 type past struct {
 	own, checks []store.Transition
-	observing   bool
 }
 
 func (e *Explainer) recall(s *scene, node string) (p past, err error) {
-	p.observing = s.observing()
 	if p.own, _, err = e.Store.Search(store.Search{HistoryQuery: store.HistoryQuery{Node: node, Limit: recalled}, Newest: true}); err != nil {
 		return p, err
 	}
@@ -38,20 +35,9 @@ func (e *Explainer) recall(s *scene, node string) (p past, err error) {
 		}
 	}
 
-	var searches []store.Search
 	for _, c := range s.checks {
-		searches = append(searches, store.Search{HistoryQuery: store.HistoryQuery{Workflow: healthFlow, Key: c.Check.Name}, Newest: true})
-	}
-	// The check that asked for the last remediation may be gone, or have said much since.
-	if run := p.lastRun(remediationFlow); len(run) > 0 {
-		began := run[0].Time
-		searches = append(searches, store.Search{
-			HistoryQuery: store.HistoryQuery{Workflow: healthFlow, Since: began.Add(-time.Minute)}, Until: began.Add(time.Minute),
-		})
-	}
-	for _, search := range searches {
-		search.Mentions, search.Examine, search.Limit = node, checkDepth, recalled
-		page, _, err := e.Store.Search(search)
+		of := store.HistoryQuery{Workflow: healthFlow, Key: c.Check.Name, Limit: shown}
+		page, _, err := e.Store.Search(store.Search{HistoryQuery: of, Newest: true, Mentions: node, Examine: checkDepth})
 		if err != nil {
 			return p, err
 		}

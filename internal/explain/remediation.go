@@ -1,24 +1,23 @@
 package explain
 
 import (
-	"cmp"
-	"fmt"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
-	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/fsm/disruption"
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
 	"node-orchestrator.dev/orchestrator/informers"
 	"node-orchestrator.dev/orchestrator/internal/admin/view"
 	"node-orchestrator.dev/orchestrator/internal/kube"
+	"node-orchestrator.dev/orchestrator/internal/workflow/remediation"
 )
 
 const (
 	remediationKind = "FenceAgentsRemediation/"
 	noRemediation   = "NoRemediation"
+	notOurs         = "NotOurs"
 )
 
 func (s *scene) remediation(name string, node *corev1.Node) (found []finding) {
@@ -26,17 +25,26 @@ func (s *scene) remediation(name string, node *corev1.Node) (found []finding) {
 	for _, r := range s.remediations[name] {
 		key := informers.Key(r.CR)
 		f := finding{Account: view.Account{Workflow: remediationFlow, Object: remediationKind + key, Key: key}, uid: string(r.UID)}
-		if f.Cause = "requested by hand, or by another tool"; checkOf(r) != "" {
-			f.Cause = "requested by NodeHealthCheck " + checkOf(r)
-		}
-		if r.Record != nil {
-			describeRun(&f, r, name, node)
-		} else {
+		switch {
+		case r.Record != nil:
+			origin := r.Record.Data.Origin
+			f.Cause = cause(origin.Trigger, origin.Manager, origin.Note, "")
+			describeRun(&f, r, s.Service.Namespace, name, node)
+		case s.observing(), isIdle:
+			describeForeign(&f, r)
+		default:
 			describeUnstarted(&f, r)
 		}
-		if isIdle && (r.Record == nil || r.Record.State != machine.Succeeded && r.Record.State != machine.Failed) {
+		// A run that has begun is finished whoever else is running, but not without its workflow.
+		if begun := r.Record != nil && machine.Begun(*r.Record); isIdle && f.state != view.Recovering && (!begun || idle.Reason == workflowOff && r.Record.Data.Claim) {
 			f.state, f.Reason, f.WaitingFor, f.Next = view.Waiting, idle.Reason, idle.Summary, ""
-			f.clause = "has a remediation that we do not act on, because " + idle.Summary
+			f.clause = "has a remediation that this orchestrator leaves alone, because " + idle.Summary
+		}
+		// A retry, or any other later run, overtakes one that has ended.
+		for i := range found {
+			if earlier := &found[i]; f.state != "" && (earlier.State == string(machine.Failed) || earlier.State == string(machine.Succeeded)) {
+				earlier.state, earlier.attention, earlier.WaitingFor = "", nil, ""
+			}
 		}
 		found = append(found, f)
 	}
@@ -49,13 +57,17 @@ func (s *scene) remediation(name string, node *corev1.Node) (found []finding) {
 	return []finding{idle}
 }
 
-func checkOf(r Remediation) string {
-	for _, owner := range r.OwnerReferences {
-		if owner.Kind == "NodeHealthCheck" {
-			return owner.Name
-		}
+// describeForeign goes by the status, which another controller writes.
+func describeForeign(f *finding, r Remediation) {
+	f.state, f.Reason, f.Since = view.Fencing, notOurs, r.CreationTimestamp.Time
+	f.Summary, f.clause = "its status shows no outcome", "has a remediation that is another controller's to carry out"
+	switch c := meta.FindStatusCondition(r.Status.Conditions, fencing.ConditionSucceeded); {
+	case c == nil:
+	case c.Status == metav1.ConditionTrue:
+		f.state, f.Summary, f.clause = view.Recovering, "its status shows success", "has been fenced by another controller"
+	case c.Status == metav1.ConditionFalse:
+		f.state, f.Summary, f.clause = view.Stuck, "its status shows a failure: "+c.Message, "could not be fenced by another controller: "+c.Message
 	}
-	return ""
 }
 
 func describeUnstarted(f *finding, r Remediation) {
@@ -67,11 +79,11 @@ func describeUnstarted(f *finding, r Remediation) {
 	}
 }
 
-func (r Remediation) kubectl(verb string, more ...string) string {
-	return shell("kubectl", append([]string{"-n", r.Namespace, verb, "fenceagentsremediation", r.Name}, more...)...)
+func (r Remediation) kubectl(verb string) string {
+	return shell("kubectl", "-n", r.Namespace, verb, "fenceagentsremediation", r.Name)
 }
 
-func describeRun(f *finding, r Remediation, name string, node *corev1.Node) {
+func describeRun(f *finding, r Remediation, namespace, name string, node *corev1.Node) {
 	record, d := r.Record, r.Record.Data
 	f.State, f.Reason, f.Summary, f.Since = string(record.State), string(record.State), record.Reason, record.Since
 	if f.Device = d.Plan.Agent; d.Plan.Address != "" {
@@ -83,6 +95,8 @@ func describeRun(f *finding, r Remediation, name string, node *corev1.Node) {
 	}
 
 	switch {
+	case d.Errand != "":
+		describeErrand(f, record, node != nil && kube.Ready(node))
 	case record.State == machine.Invalid:
 		f.state, f.Reason, f.clause = view.Stuck, d.Obstacle.Reason, "cannot be fenced: "+d.Obstacle.Message
 		f.WaitingFor = "a person to mend the remediation or its Secret"
@@ -91,15 +105,15 @@ func describeRun(f *finding, r Remediation, name string, node *corev1.Node) {
 		f.state, f.Reason, f.Summary, f.WaitingFor = view.Waiting, d.Obstacle.Reason, "the power command is held back", d.Obstacle.Message
 		switch f.clause = "is not fenced yet: " + d.Obstacle.Message; f.Reason {
 		case disruption.ReasonQuorumAtRisk:
-			f.need(f.Reason, d.Obstacle.Message, r.kubectl("annotate", own.ApproveQuorumRiskAnnotation+"=true"))
+			f.need(f.Reason, d.Obstacle.Message, command("approve", "quorum", name))
 		case "OwnNode":
-			f.need(f.Reason, "cannot be fenced until a standby runs on another node", shell("kubectl", "get", "pods", "-A", "-o", "wide", "--field-selector", "spec.nodeName="+name))
+			f.need(f.Reason, "cannot be fenced until a standby runs on another node", shell("kubectl", "-n", namespace, "get", "pods", "-o", "wide"))
 		case "NodeRecovered":
 			f.state = view.Recovering
 		}
 	case d.Indebted() && d.Stuck != "":
 		f.state, f.Reason, f.clause = view.Stuck, "PowerOnStuck", "is not powered on again: "+d.Stuck
-		f.need(f.Reason, d.Stuck+". Power-on is being retried; see to the machine, or give that up", r.kubectl("annotate", own.ForgivePowerOnAnnotation+"=true"))
+		f.need(f.Reason, d.Stuck+". Power-on is being retried; see to the machine, or give that up", command("forgive", name))
 	case record.State == machine.Succeeded, record.State == machine.Failed:
 		describeEnd(f, r, name, node != nil && kube.Ready(node), node == nil)
 	case record.State == machine.CleaningUp, record.State == machine.Removed:
@@ -109,19 +123,22 @@ func describeRun(f *finding, r Remediation, name string, node *corev1.Node) {
 
 func describeEnd(f *finding, r Remediation, name string, ready, gone bool) {
 	d, at := r.Record.Data, stamp(r.Record.Since)
-	if f.Next = "the check deletes the remediation once the node is healthy, which lifts its taints"; checkOf(r) == "" {
+	if f.Next = "the check deletes the remediation once the node is healthy, which lifts its taints"; remediation.CheckOf(r.CR) == "" {
 		f.Next = "the node stays tainted until the remediation is deleted: " + r.kubectl("delete")
 	}
 	switch {
+	case d.Failure.Reason == machine.ReasonUnplugged:
+		f.state, f.Reason = "", d.Failure.Reason // The errand that released the workloads tells the rest.
 	case d.Success == "" && (ready || gone):
 		f.state, f.Reason, f.clause = view.Recovering, d.Failure.Reason, "was not fenced: "+d.Failure.Message
 	case d.Success == "":
 		f.state, f.Reason, f.clause = view.Stuck, d.Failure.Reason, "could not be fenced: "+d.Failure.Message
 		// A check that has given up on it has gone on to another step, or says so itself.
 		if _, escalated := r.Annotations[fencing.TimedOutAnnotation]; escalated {
-			f.state = view.Failing
+			f.state = ""
 		} else {
 			f.need(f.Reason, f.clause, command("retry", name))
+			f.WaitingFor = "a person: to retry, or to pull the plug and say so with " + command("powered-off", name)
 		}
 	case !ready && (d.Power == machine.Forgiven || d.Power == machine.Unverified):
 		f.state, f.clause = view.Off, "was fenced at "+at+" and may be left off: "+d.Stuck
@@ -132,61 +149,30 @@ func describeEnd(f *finding, r Remediation, name string, ready, gone bool) {
 	default:
 		f.state, f.clause = view.Recovering, "was fenced at "+at+" and is Ready, but tainted while its remediation exists"
 	}
+	if f.state == view.Off {
+		f.Next = "nothing, until the machine is powered on: " + command("power-on", name)
+	}
 	if d.Failure.Reason == machine.ReasonWrongDevice {
 		f.state, f.attention = view.Stuck, nil
 		f.need(d.Failure.Reason, d.Failure.Message, command("bmc", name))
 	}
 }
 
-// nextStep says what follows if the present step goes well.
-func nextStep(record *machine.Record) string {
+func describeErrand(f *finding, record *machine.Record, ready bool) {
 	d := record.Data
-	afterRelease := "finish, leaving the machine as it is"
-	if d.Plan.Restore {
-		afterRelease = "power the machine on"
+	switch f.state, f.Next = view.Recovering, ""; {
+	case d.Failure.Reason != "":
+		// Whoever asked has had the answer, and the node is as it was.
+		f.state, f.Reason = "", d.Failure.Reason
+	case d.Errand == machine.SwitchOn && d.Success == "":
+		f.clause = "is being powered on, as an operator asks"
+	case d.Errand == machine.SwitchOn && !ready:
+		f.clause = "was powered on at " + stamp(record.Since) + " as an operator asked, and is not Ready yet"
+	case ready:
+		f.state = ""
+	case d.Success == "":
+		f.state, f.clause = view.Fencing, "is off by an operator's word: "+record.Reason
+	default:
+		f.state, f.clause = view.Off, "was powered off by hand, and its workloads were released at "+stamp(record.Since)
 	}
-	switch record.State {
-	case machine.Invalid:
-		return "start by itself once that is mended"
-	case machine.Waiting:
-		return "fence the node once that has passed"
-	case machine.Fencing:
-		if d.Plan.Command == machine.Reboot || !d.Plan.Readable {
-			return "release the workloads if the agent reports success"
-		}
-		return "check that the machine is off"
-	case machine.Confirming, machine.WatchingLease:
-		return "release the workloads once the machine is certainly off"
-	case machine.AwaitingRetry, machine.AwaitingBoot:
-		return fmt.Sprintf("attempt %d of %d", d.Attempts+1, cmp.Or(d.Plan.MaxAttempts, 1))
-	case machine.Releasing, machine.AwaitingEviction:
-		return afterRelease
-	case machine.Quiescing:
-		return "read the power state"
-	case machine.PoweringOn:
-		return "check that the machine is on"
-	case machine.AwaitingRestore:
-		return "try again to restore power"
-	case machine.Restoring, machine.WatchingPower, machine.AwaitingReturn:
-		return "finish"
-	}
-	return ""
-}
-
-// powerOf is what a run knows of the power, or nil if it has touched nothing.
-func powerOf(record *machine.Record) *view.Power {
-	if record == nil {
-		return nil
-	}
-	p := &view.Power{State: "unknown", Source: remediationFlow, At: record.At}
-	switch d := record.Data; {
-	case d.Power == machine.Restored, record.State == machine.WatchingPower:
-		p.State = "on"
-	case d.Stuck == "" && (record.State == machine.PoweringOn || record.State == machine.Restoring):
-	case d.SeenOff:
-		p.State = "off"
-	case !d.Touched && record.State != machine.Fencing:
-		return nil
-	}
-	return p
 }

@@ -118,7 +118,7 @@ func (p policy) attention() (all []view.Attention) {
 
 func (p policy) halt() view.Attention {
 	name := p.Policy.Name
-	return view.Attention{Reason: "RolloutHalted", Message: "rollout " + name + " is halted, because " + p.Fleet.Record.Data.Halt, Command: command("resume", "nup/"+name)}
+	return view.Attention{Reason: "RolloutHalted", Message: "rollout " + name + " is halted, because " + p.Fleet.Record.Data.Halt, Command: command("resume", "policy", name)}
 }
 
 // Plans has one for each policy.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-	"time"
 
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
 	"node-orchestrator.dev/orchestrator/internal/admin/view"
@@ -27,7 +26,7 @@ func (p past) lastFence() []store.Transition {
 func (p past) enrich(found []finding) []finding {
 	for i := range found {
 		if f := &found[i]; f.Workflow == remediationFlow && f.uid != "" {
-			p.tell(f, p.run(remediationFlow, f.uid))
+			tell(f, p.run(remediationFlow, f.uid))
 		}
 	}
 	// The last run may have come to nothing, and then the one before it is why the node was rebooted.
@@ -37,41 +36,48 @@ func (p past) enrich(found []finding) []finding {
 		}
 		found = slices.DeleteFunc(found, func(f finding) bool { return f.Reason == noRemediation })
 		at := slices.IndexFunc(found, func(f finding) bool { return f.Workflow == updateFlow })
-		found = slices.Insert(found, at, p.pastRemediation(run))
+		found = slices.Insert(found, at, pastRemediation(run))
 	}
 	return p.enrichUpdates(found)
 }
 
-func (p past) pastRemediation(run []store.Transition) finding {
+func pastRemediation(run []store.Transition) finding {
 	first := run[0]
 	f := finding{uid: first.UID, Account: view.Account{
 		Workflow: remediationFlow, Object: remediationKind + first.Key, Key: first.Key, Past: true, Since: first.Time,
 		Reason: "Gone", Summary: "it was removed before it had ended",
 	}}
-	var fenced, on bool
+	var would, commanded, released, on bool
 	for _, t := range run {
-		if t.To == string(machine.Fencing) && f.Device == "" {
-			_, f.Device, _ = strings.Cut(t.Reason, " through ")
-			f.Since = t.Time
+		if t.To == string(machine.Fencing) && !commanded {
+			f.Since, commanded = t.Time, true
 		}
-		fenced = fenced || t.To == string(machine.Releasing)
+		if t.ObserveOnly {
+			f.Reason, f.Summary, would = "Observed", t.Reason, strings.Contains(t.Reason, "would fence")
+		}
+		released = released || t.To == string(machine.Releasing)
 		on = on || t.Effect == string(machine.PowerOn) || t.Effect == string(machine.Reboot)
 		if ended := t.To == string(machine.Succeeded) || t.To == string(machine.Failed); ended && t.From != t.To {
-			f.Reason, f.Summary, f.State = t.To, t.Reason, t.To
+			f.Reason, f.Summary = t.To, t.Reason
 		}
 	}
-	p.tell(&f, run)
-	switch fenced = fenced || f.State == string(machine.Succeeded) && f.Device != ""; {
-	case p.observing && f.Device != "":
-		f.clause = "would have been fenced at " + stamp(f.Since)
-	case fenced && on:
-		f.clause = "was fenced and rebooted at " + stamp(f.Since)
-	case fenced:
-		f.clause = "was fenced and left off at " + stamp(f.Since)
-	case f.Device != "":
-		f.clause = "got a power command at " + stamp(f.Since) + " but was not fenced"
+	tell(&f, run)
+	at, succeeded := stamp(f.Since), f.Reason == string(machine.Succeeded)
+	switch {
+	case commanded && (released || succeeded) && on:
+		f.clause = "was fenced and rebooted at " + at
+	case commanded && (released || succeeded):
+		f.clause = "was fenced at " + at
+	case commanded:
+		f.clause = "was sent a power command at " + at + " but not fenced"
+	case released:
+		f.clause = "was powered off by hand, and had its workloads released at " + at
+	case on && succeeded:
+		f.clause = "was powered on at " + at
+	case would:
+		f.clause = "would have been fenced at " + at
 	default:
-		f.clause = "had a remediation at " + stamp(f.Since) + " that sent no power command"
+		return f // Nothing happened to the machine, so the headline need not know.
 	}
 	if f.Cause != "" {
 		f.clause += ", " + f.Cause
@@ -79,12 +85,36 @@ func (p past) pastRemediation(run []store.Transition) finding {
 	return f
 }
 
-// tell fills in a remediation's cause and operations from its transitions.
-func (p past) tell(f *finding, run []store.Transition) {
-	if len(run) == 0 {
-		return
+// cause words the audit trail's facts. A controller's field manager would add nothing to its name.
+func cause(trigger, manager, note, conditions string) string {
+	if trigger == "" {
+		return ""
 	}
-	f.Cause = cmp.Or(p.trigger(run), f.Cause)
+	text := "triggered by " + strings.TrimPrefix(trigger, "by ")
+	if manager != "" && !strings.HasPrefix(trigger, "NodeHealthCheck ") {
+		text += " through " + manager
+	}
+	if note != "" {
+		text += " (" + note + ")"
+	}
+	if conditions != "" {
+		text += " with " + conditions
+	}
+	return text
+}
+
+// tell fills in a remediation's cause and operations from its transitions.
+func tell(f *finding, run []store.Transition) {
+	// The first to give each counts: by the end, the node's conditions may be good again.
+	var first store.Transition
+	for _, t := range run {
+		first.Trigger, first.Manager, first.Note = cmp.Or(first.Trigger, t.Trigger), cmp.Or(first.Manager, t.Manager), cmp.Or(first.Note, t.Note)
+		first.Conditions, f.Device = cmp.Or(first.Conditions, t.Conditions), cmp.Or(f.Device, t.Device)
+		if t.ObserveOnly && f.Reason == notOurs {
+			f.Next = t.Reason
+		}
+	}
+	f.Cause = cmp.Or(cause(first.Trigger, first.Manager, first.Note, first.Conditions), f.Cause)
 	operations(f, run)
 	for _, t := range run {
 		effect, result, _ := strings.Cut(t.Result, ": ")
@@ -113,20 +143,6 @@ func operation(effect, result string) view.Attempt {
 		effect = readPower
 	}
 	return view.Attempt{What: effect, Result: result}
-}
-
-// trigger finds who asked for a run.
-func (p past) trigger(run []store.Transition) string {
-	first := run[0]
-	for _, t := range slices.Backward(p.checks) {
-		if t.Time.Sub(first.Time).Abs() > time.Minute {
-			continue
-		}
-		if why, _, found := strings.Cut(t.Reason, ": creating a "); found {
-			return "requested by NodeHealthCheck " + t.Key + ": " + why
-		}
-	}
-	return ""
 }
 
 // operations pairs each effect with its result, which the next transition bears.

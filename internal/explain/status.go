@@ -28,7 +28,7 @@ func (e *Explainer) Status(ctx context.Context) (view.Status, error) {
 	}
 	for _, w := range s.Service.Workflows {
 		if w.Blocked != "" {
-			status.Attention = append(status.Attention, view.Attention{Reason: "WorkflowBlocked", Message: w.Blocked})
+			status.Attention = append(status.Attention, view.Attention{Reason: "WorkflowBlocked", Message: w.Blocked, Command: shell("kubectl", "get", "leases", "-A")})
 		}
 	}
 	for _, c := range s.checks {
@@ -59,7 +59,7 @@ func (s *scene) survey(status *view.Status) {
 	status.Fleet = view.Fleet{Nodes: len(s.Nodes), Counts: map[view.State]int{}, TopologyKey: s.topologyKey(), Racks: []view.Rack{}}
 	racks := map[string]map[view.State][]string{}
 	// Nodes with one and the same trouble share an entry.
-	entries := map[[3]string]int{}
+	entries, states, before := map[[3]string]int{}, map[string]view.State{}, len(status.Attention)
 	for _, node := range s.Nodes {
 		brief, attention := s.sumUp(node.Name, node, s.findings(node.Name, node))
 		if racks[brief.Rack] == nil {
@@ -70,6 +70,7 @@ func (s *scene) survey(status *view.Status) {
 			status.Active = append(status.Active, brief)
 		}
 		for _, a := range attention {
+			states[node.Name] = brief.State
 			key := [3]string{a.Reason, a.Message, a.Command}
 			if i, found := entries[key]; !found {
 				entries[key], status.Attention = len(status.Attention), append(status.Attention, a)
@@ -81,6 +82,7 @@ func (s *scene) survey(status *view.Status) {
 	for _, name := range slices.Sorted(maps.Keys(racks)) {
 		status.Fleet.Racks = append(status.Fleet.Racks, view.Rack{Name: name, Nodes: racks[name]})
 	}
+	slices.SortStableFunc(status.Attention[before:], func(a, b view.Attention) int { return graver(states[a.Nodes[0]], states[b.Nodes[0]]) })
 	slices.SortStableFunc(status.Active, func(a, b view.Brief) int { return graver(a.State, b.State) })
 	status.Active = status.Active[:min(len(status.Active), view.MaxActive)]
 }

@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/fsm"
 	"node-orchestrator.dev/orchestrator/fsm/disruption"
 	"node-orchestrator.dev/orchestrator/fsm/rollout"
@@ -73,7 +72,7 @@ func (p policy) account(m *rollout.Member) finding {
 		case n.Reason == "OutsideWindow":
 			f.NextAt = p.Fleet.Spec.WindowStart
 		case n.Reason == disruption.ReasonQuorumAtRisk:
-			f.need(n.Reason, "not updated: "+n.Message, shell("kubectl", "annotate", "node", m.Name, own.ApproveQuorumRiskAnnotation+"=true"))
+			f.need(n.Reason, "not updated: "+n.Message, command("approve", "quorum", m.Name))
 		case m.Data.Retry.Remaining(p.Fleet.Now) > 0:
 			f.NextAt = m.Data.Retry.At
 		}
@@ -106,7 +105,7 @@ func (p past) attempts() (last, rebooting []store.Transition) {
 	open := false
 	for _, t := range p.own {
 		switch {
-		case t.Workflow != updateFlow:
+		case t.Workflow != updateFlow, t.ObserveOnly:
 			continue
 		case t.Event == string(machine.OnStart):
 			last, open = nil, true

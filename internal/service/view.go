@@ -77,7 +77,7 @@ func (s *service) describe() view.Service {
 	}
 	for _, w := range s.workflows {
 		name, _ := w.table()
-		d.Workflows = append(d.Workflows, view.Workflow{Name: name})
+		d.Workflows = append(d.Workflows, view.Workflow{Name: name, Blocked: s.cutover.rivals[name].Why()})
 	}
 	return d
 }

@@ -49,10 +49,7 @@ func History(command *cobra.Command, o Output, page view.History, next func(cont
 
 // step is the state that a transition entered, or else its event.
 func step(t store.Transition) string {
-	switch {
-	case t.ObserveOnly:
-		return "(would)"
-	case t.To == "" || t.Event == "gone":
+	if t.To == "" || t.Event == "gone" {
 		return t.Event
 	}
 	return t.To

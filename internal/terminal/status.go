@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"node-orchestrator.dev/orchestrator/internal/admin/view"
+	"node-orchestrator.dev/orchestrator/internal/devicecheck/report"
 )
 
 // The status should fit a screen. -o json has the rest.
@@ -81,20 +82,23 @@ func (s *sheet) pauses(all []view.Pause) {
 	}
 }
 
+// active leaves out the nodes that have been named above for the same trouble.
 func (s *sheet) active(status view.Status) {
-	if len(status.Active) == 0 {
-		return
+	named := map[string]bool{}
+	for _, a := range status.Attention {
+		for _, node := range a.Nodes {
+			named[node] = named[node] || !slices.Contains(report.Kinds(), report.Kind(a.Reason))
+		}
 	}
-	s.gap()
-	shown, all := status.Active[:min(len(status.Active), maxNodes)], 0
-	for _, node := range shown {
+	shown := slices.DeleteFunc(slices.Clone(status.Active), func(node view.Brief) bool { return named[node.Name] })
+	if len(shown) > 0 {
+		s.gap()
+	}
+	for _, node := range shown[:min(len(shown), maxNodes)] {
 		s.row(string(node.State), s.words(node.Headline))
 	}
-	for _, state := range view.States()[:slices.Index(view.States(), view.Outdated)] {
-		all += status.Fleet.Counts[state]
-	}
-	if all > len(shown) {
-		s.row("", fmt.Sprintf("and %d more", all-len(shown)))
+	if len(shown) > maxNodes || len(shown) > 0 && len(status.Active) == view.MaxActive {
+		s.row("", "and more: -o json has every node's state")
 	}
 }
 

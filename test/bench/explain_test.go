@@ -18,8 +18,16 @@ import (
 	update "node-orchestrator.dev/orchestrator/api/update/v1alpha1"
 	"node-orchestrator.dev/orchestrator/internal/admin/view"
 	"node-orchestrator.dev/orchestrator/store"
+	"node-orchestrator.dev/orchestrator/test/bmc"
 	"node-orchestrator.dev/orchestrator/test/sandbox"
 )
+
+const chassisTemplate = `
+apiVersion: fence-agents-remediation.medik8s.io/v1alpha1
+kind: FenceAgentsRemediationTemplate
+metadata: {name: fence}
+spec: {template: {spec: {agent: fence_builtin_redfish, sharedparameters: %s, nodeparameters: {--systems-uri: %s}}}}
+`
 
 const pausedRollout = `
 apiVersion: node-orchestrator.dev/v1alpha1
@@ -48,11 +56,14 @@ func BenchmarkExplainAmong5000Nodes(b *testing.B) {
 		return err
 	}))
 	// The devices are listed and never asked.
-	ports := map[string]string{}
+	chassis, systems := bmc.NewRedfish(bmc.NewMachine("chassis")), map[string]string{}
+	b.Cleanup(chassis.Close)
 	for i := range nodes {
-		ports[name(i)] = fmt.Sprint(1 + i)
+		systems[name(i)] = "/redfish/v1/Systems/" + name(i)
 	}
-	applyFenceTemplate(b, c, ports)
+	shared, sharedErr := json.Marshal(chassis.Params())
+	each, eachErr := json.Marshal(systems)
+	must(errors.Join(sharedErr, eachErr, c.Apply(ctx, fmt.Appendf(nil, chassisTemplate, shared, each))))
 	replica, err := c.NewReplica(sandbox.ReplicaOptions{Args: []string{"--device-check-interval=0"}})
 	must(err)
 	must(fillHistory(replica.DataDir, entries, name))

@@ -30,6 +30,8 @@ func TestCommands(t *testing.T) {
 		"Status": status, "History": history, "UI": ui, "Completion": completion, "BadInput": badInput, "OpenAPI": openAPI, "Permissions": permissions,
 	})
 	l.alone("Leases", leases)
+	l.together(map[string]func(lab){"Advice": advice, "Observer": observer})
+	l.alone("Rival", rival)
 	l.alone("Failover", failover)
 }
 
@@ -56,7 +58,8 @@ func status(l lab) {
 }
 
 func history(l lab) {
-	l.expect(0, []string{"history", "rebooted"}, "attempt 1 of", "[after power off: ok", "The history is kept for 2 days, up to 5000 entries.")
+	l.expect(0, []string{"history", "rebooted"}, "attempt 1 of", "trigger: NodeHealthCheck quick", "conditions: Ready=Unknown", "policy: template default/fence",
+		"device: fence_builtin_redfish", "asked by: ", "[after power off: ok", "The history is kept for 2 days, up to 5000 entries.")
 	filter := []string{"history", "node/rebooted", "--workflow=remediation", "--since=1d", "-o", "json"}
 	all := decode[view.History](l, l.run(append(filter, "--limit=0")...).stdout)
 	var paged view.History
