@@ -75,7 +75,7 @@ func (s *scene) sumUp(name string, node *corev1.Node, found []finding) (view.Bri
 	for _, f := range append(found, plain) {
 		for _, a := range f.attention {
 			if a.Nodes = []string{name}; s.observing() {
-				a.Command = command("explain", name) // No order would be carried out.
+				a.Command = "" // No order would be carried out.
 			}
 			attention = append(attention, a)
 		}
@@ -90,7 +90,7 @@ func (s *scene) sumUp(name string, node *corev1.Node, found []finding) (view.Bri
 		brief.Headline += "; it " + lately.clause
 	}
 	if s.observing() && lead.Workflow != "" {
-		brief.Headline += " (observe-only: this orchestrator does nothing)"
+		brief.Headline += view.ObserverNote
 	}
 	brief.Headline += "."
 	return brief, attention

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"node-orchestrator.dev/orchestrator/fsm"
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
 	"node-orchestrator.dev/orchestrator/internal/admin/view"
 	"node-orchestrator.dev/orchestrator/store"
@@ -118,13 +119,13 @@ func tell(f *finding, run []store.Transition) {
 	operations(f, run)
 	for _, t := range run {
 		effect, result, _ := strings.Cut(t.Result, ": ")
-		if said := operation(effect, result); said.What == readPower {
+		switch said, kind := operation(effect, result), machine.Kind(effect); {
+		case strings.HasPrefix(result, string(fsm.NotRun)):
+			// The device was not asked.
+		case said.What == readPower && said.Result != result:
 			f.DeviceSaid = "power is " + said.Result
-			if result == said.Result {
-				f.DeviceSaid = "reading the power state: " + result
-			}
-		} else if kind := machine.Kind(effect); kind == machine.PowerOff || kind == machine.Reboot || kind == machine.PowerOn {
-			f.DeviceSaid = t.Result
+		case said.What == readPower, kind == machine.PowerOff, kind == machine.Reboot, kind == machine.PowerOn:
+			f.DeviceSaid = said.What + ": " + result
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"node-orchestrator.dev/orchestrator/internal/admin/view"
 	"node-orchestrator.dev/orchestrator/internal/devicecheck/report"
@@ -95,7 +96,7 @@ func (s *sheet) active(status view.Status) {
 		s.gap()
 	}
 	for _, node := range shown[:min(len(shown), maxNodes)] {
-		s.row(string(node.State), s.words(node.Headline))
+		s.row(string(node.State), s.words(strings.Replace(node.Headline, view.ObserverNote, "", 1)))
 	}
 	if len(shown) > maxNodes || len(shown) > 0 && len(status.Active) == view.MaxActive {
 		s.row("", "and more: -o json has every node's state")
@@ -165,5 +166,7 @@ func (s *sheet) service(service view.Service) {
 		standbys = append(standbys, name(standby))
 	}
 	s.row("Leader", leader)
-	s.row("Standby", cmp.Or(join(", ", standbys...), "none, so the leader's own node cannot be fenced"))
+	if len(standbys) > 0 || service.Mode == view.Armed {
+		s.row("Standby", cmp.Or(join(", ", standbys...), "none, so the leader's own node cannot be fenced"))
+	}
 }

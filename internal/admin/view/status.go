@@ -43,6 +43,9 @@ const (
 	ObserveOnly = "observe-only"
 )
 
+// ObserverNote is in each of an observer's headlines that speaks of a workflow.
+const ObserverNote = " (observe-only: this orchestrator does nothing)"
+
 // Service is the orchestrator itself, as the answering replica sees it.
 type Service struct {
 	Namespace string `json:"namespace"`

@@ -36,9 +36,9 @@ func observer(l lab) {
 	l.must(l.cluster.CreateNamespace(l.Context(), "trial"))
 	replica, err := l.cluster.StartReplica(l.Context(), sandbox.ReplicaOptions{Args: []string{"--observe-only", "--namespace=trial"}, Env: []string{"POD_NAME="}})
 	l.must(err)
-	defer replica.Kill()
 	l.await(0, []string{"explain", "leased", "-n", "trial"}, "(observe-only: this orchestrator does nothing).", "would withhold a remediation from leased")
 	l.expect(3, []string{"status", "-n", "trial"}, "Observe-only:", "in namespace trial, observe-only for")
+	l.must(replica.Stop())
 }
 
 func rival(l lab) {
