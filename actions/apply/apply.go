@@ -107,7 +107,7 @@ func collision(live *unstructured.Unstructured) error {
 
 // Delete starts the foreground deletion of an object, if it is the owner's.
 // gone is true if nothing of the owner's is left: the object or its kind does
-// not exist, or it is somebody else's. Otherwise WaitGone sees it out.
+// not exist, or it is somebody else's. Otherwise its finalizers are still at work.
 func (c *Client) Delete(ctx context.Context, ref Ref) (gone bool, err error) {
 	for attempt := 1; ; attempt++ {
 		live, err := c.Get(ctx, ref)
@@ -134,4 +134,23 @@ func (c *Client) Delete(ctx context.Context, ref Ref) (gone bool, err error) {
 			return false, classify(target.Ref, err)
 		}
 	}
+}
+
+// Dismiss deletes an object that was just read, if it is the owner's, and
+// leaves its dependents until it is gone. A finalizer of its own may need them.
+func (c *Client) Dismiss(ctx context.Context, live *unstructured.Unstructured) error {
+	if !c.Owns(live) {
+		return nil
+	}
+	target, err := c.target(ctx, RefOf(live))
+	if err != nil {
+		return err
+	}
+	err = target.api.Delete(ctx, target.Name, metav1.DeleteOptions{
+		PropagationPolicy: new(metav1.DeletePropagationBackground), Preconditions: &metav1.Preconditions{UID: new(live.GetUID())},
+	})
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return classify(target.Ref, err)
 }

@@ -177,7 +177,7 @@ spec:
 	if gone, err := l.Delete(l.ctx, apply.RefOf(gadget)); !gone || err != nil {
 		t.Fatalf("deleting an unknown kind: %t, %v", gone, err)
 	}
-	l.ok(l.WaitGone(l.ctx, []apply.Ref{apply.RefOf(gadget)}, nil))
+	l.await(gadget, "gone", nil, "")
 	l.ready(l.apply(crd))
 	l.ok(sandbox.Wait(l.ctx, func(ctx context.Context) error {
 		_, err := l.Apply(ctx, gadget)
@@ -207,11 +207,20 @@ func TestDelete(t *testing.T) {
 	}
 	_, err := l.Apply(l.ctx, object(workload))
 	l.fails(err, false, "being deleted")
-	l.ok(l.waits(l.WaitGone, web, "example.test/hold", func() {
+	l.await(web, "being deleted", func() {
 		l.patch("user", web, `metadata: {$deleteFromPrimitiveList/finalizers: [example.test/hold]}`)
-	}))
+	}, "gone")
 	if pods, err := cluster.Core.Pods(l.ns).List(l.ctx, metav1.ListOptions{}); err != nil || len(pods.Items) > 0 {
 		t.Errorf("pods outlived their Deployment: %v", err)
+	}
+
+	dismissed := l.apply(object(settings))
+	l.ok(l.as("rival", "installer").Dismiss(l.ctx, dismissed))
+	if l.get(dismissed) == nil {
+		t.Error("another add-on dismissed the object")
+	}
+	if l.ok(l.Dismiss(l.ctx, dismissed)); l.get(dismissed) != nil {
+		t.Error("the object was not dismissed")
 	}
 
 	// Somebody else's object takes the name between the check and the delete.

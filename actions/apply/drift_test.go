@@ -74,3 +74,30 @@ func TestDriftOfASecret(t *testing.T) {
 		t.Errorf("data is %s", field(live, "data"))
 	}
 }
+
+// Drift that a repair cannot end would keep a plan from completing.
+func TestWhatWasJustAppliedHasNotDrifted(t *testing.T) {
+	l := newLab(t)
+	for _, text := range []string{
+		`{apiVersion: v1, kind: ConfigMap, metadata: {name: a, labels: {}, annotations: null, finalizers: [], ownerReferences: []}, data: {}}`,
+		`{apiVersion: v1, kind: ConfigMap, metadata: {name: b, labels: {empty: null}, annotations: {empty: null}}, data: {empty: null}}`,
+		`{apiVersion: v1, kind: Secret, metadata: {name: a}, type: "", data: null}`,
+		`{apiVersion: v1, kind: ServiceAccount, metadata: {name: a}, secrets: [], imagePullSecrets: [{name: a}]}`,
+		`{apiVersion: v1, kind: Service, metadata: {name: a}, spec: {clusterIP: "", type: NodePort, selector: {}, ports: [{port: 80, nodePort: 0, protocol: null, name: a}, {port: 81, protocol: "", name: b}]}}`,
+		`{apiVersion: v1, kind: Namespace, metadata: {name: LAB-a}, spec: {finalizers: []}}`,
+		`{apiVersion: v1, kind: Namespace, metadata: {name: LAB-b}, spec: {}}`,
+		`{apiVersion: v1, kind: LimitRange, metadata: {name: a}, spec: {limits: [{type: Container, max: {cpu: 1.5}}]}}`,
+		`{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: a}, rules: []}`,
+		`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: a}, spec: {replicas: 0, updateStrategy: {}, selector: {matchLabels: {a: b}},
+		  volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1024Mi}}}}],
+		  template: {metadata: {creationTimestamp: null, labels: {a: b}}, spec: {serviceAccount: a, volumes: [{name: v, projected: {sources: []}}],
+		    containers: [{name: a, image: a, env: [], ports: null, resources: {claims: []}, securityContext: {capabilities: {add: []}}}]}}}}`,
+	} {
+		obj := object(text, "LAB", l.ns, "\t", "")
+		t.Log(obj.GetKind(), obj.GetName())
+		for range 2 {
+			l.apply(obj)
+			l.drifts(obj, "")
+		}
+	}
+}

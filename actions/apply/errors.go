@@ -35,7 +35,7 @@ func permanentf(format string, args ...any) error { return permanentError{fmt.Er
 
 // Permanent reports whether trying again is useless until a person acts: the
 // object is invalid, changes an immutable field, is forbidden to the account,
-// collides with another, or has failed. Errors name their object, carry the API
+// or collides with another. Errors name their object, carry the API
 // server's message, and never hold the values of a Secret.
 func Permanent(err error) bool { return errors.As(err, new(permanentError)) }
 

@@ -4,12 +4,17 @@ import (
 	"context"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/watch"
 )
 
-const lastFollowPause = 10 * time.Second
+// The pause between two watches grows, so that a server which ends each at once is not asked in a tight loop.
+const (
+	rewatchPause    = 200 * time.Millisecond
+	lastFollowPause = 10 * time.Second
+)
 
 // Follow shows each state of an object to seen, nil for none, until ctx ends.
 // A state may be shown more than once. While it cannot watch, as when the
@@ -19,10 +24,7 @@ func (c *Client) Follow(ctx context.Context, ref Ref, seen func(live *unstructur
 		target, err := c.locate(ctx, ref)
 		if err == nil {
 			began := time.Now()
-			_, err = target.watch(ctx, "", func(_ Ref, live *unstructured.Unstructured) (string, error) {
-				seen(live)
-				return "more", nil
-			})
+			err = target.watch(ctx, seen)
 			if time.Since(began) > lastFollowPause {
 				pause = rewatchPause
 			}
@@ -39,21 +41,28 @@ func (c *Client) Follow(ctx context.Context, ref Ref, seen func(live *unstructur
 	}
 }
 
-// Dismiss deletes an object that was just read, if it is the owner's, and
-// leaves its dependents until it is gone. A finalizer of its own may need them.
-func (c *Client) Dismiss(ctx context.Context, live *unstructured.Unstructured) error {
-	if !c.Owns(live) {
-		return nil
-	}
-	target, err := c.target(ctx, RefOf(live))
+// watch returns when the server ends the watch.
+func (t target) watch(ctx context.Context, seen func(live *unstructured.Unstructured)) error {
+	watcher, err := t.api.Watch(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", t.Name).String()})
 	if err != nil {
 		return err
 	}
-	err = target.api.Delete(ctx, target.Name, metav1.DeleteOptions{
-		PropagationPolicy: new(metav1.DeletePropagationBackground), Preconditions: &metav1.Preconditions{UID: new(live.GetUID())},
-	})
-	if apierrors.IsNotFound(err) {
-		return nil
+	defer watcher.Stop()
+	// A watch says nothing about an object that went before it began.
+	live, err := t.get(ctx)
+	if err != nil {
+		return err
 	}
-	return classify(target.Ref, err)
+	seen(live)
+	for event := range watcher.ResultChan() {
+		live, isObject := event.Object.(*unstructured.Unstructured)
+		if event.Type == watch.Error || !isObject {
+			break
+		}
+		if event.Type == watch.Deleted {
+			live = nil
+		}
+		seen(live)
+	}
+	return nil
 }

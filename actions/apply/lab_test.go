@@ -1,6 +1,7 @@
 package apply_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -8,7 +9,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -181,34 +181,37 @@ func (l *lab) patch(manager string, obj *unstructured.Unstructured, patch string
 	l.ok(err)
 }
 
-func (l *lab) ready(objects ...*unstructured.Unstructured) {
+// await follows an object until its reason, which is "ready", "gone" or what it lacks, holds a phrase.
+// It calls then at that moment, and goes on in the same watch to the next phrase.
+func (l *lab) await(obj *unstructured.Unstructured, phrase string, then func(), next string) {
 	l.Helper()
-	var refs []apply.Ref
-	for _, obj := range objects {
-		refs = append(refs, apply.RefOf(obj))
+	ctx, cancel := context.WithCancel(l.ctx)
+	defer cancel()
+	var reason string
+	l.Follow(ctx, apply.RefOf(obj), func(live *unstructured.Unstructured) {
+		if reason = "gone"; live != nil {
+			reason = cmp.Or(apply.Readiness(live).Reason, "ready")
+		}
+		switch {
+		case ctx.Err() != nil:
+		case then != nil && reason == "ready" && phrase != "ready":
+			l.Fatalf("it was ready before it was %q", phrase)
+		case !strings.Contains(reason, phrase):
+		case then == nil:
+			cancel()
+		default:
+			then()
+			phrase, then = next, nil
+		}
+	})
+	if l.ctx.Err() != nil {
+		l.Fatalf("it is %q, want %q", reason, phrase)
 	}
-	l.ok(l.WaitReady(l.ctx, refs, nil))
 }
 
-// waits checks that a wait gives a reason with the phrase, and only ends after release.
-func (l *lab) waits(wait func(context.Context, []apply.Ref, func(string)) error, obj *unstructured.Unstructured, phrase string, release func()) error {
+func (l *lab) ready(obj *unstructured.Unstructured) {
 	l.Helper()
-	told, done := make(chan string, 100), make(chan error, 1)
-	go func() { done <- wait(l.ctx, []apply.Ref{apply.RefOf(obj)}, func(reason string) { told <- reason }) }()
-	for reason := ""; !strings.Contains(reason, phrase); {
-		select {
-		case reason = <-told:
-		case err := <-done:
-			l.Fatalf("the wait ended with %v; its last reason was %q, not %q", err, reason, phrase)
-		}
-	}
-	select {
-	case err := <-done:
-		l.Fatalf("the wait ended early with %v", err)
-	case <-time.After(100 * time.Millisecond):
-	}
-	release()
-	return <-done
+	l.await(obj, "ready", nil, "")
 }
 
 func field(obj *unstructured.Unstructured, path ...string) string {

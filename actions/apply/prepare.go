@@ -40,6 +40,7 @@ func (c *Client) prepare(obj *unstructured.Unstructured, at Ref) (*unstructured.
 	}
 	want.SetNamespace(at.Namespace)
 	delete(want.Object, "status")
+	dropBlankProtocols(want.Object)
 	// A manifest that was exported from a cluster has these.
 	for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"} {
 		unstructured.RemoveNestedField(want.Object, "metadata", field)
@@ -99,4 +100,25 @@ func foldStringData(secret *unstructured.Unstructured, at Ref) error {
 		secret.Object["data"] = data
 	}
 	return nil
+}
+
+// dropBlankProtocols removes what a template leaves for an unset parameter. A
+// port's protocol is part of its key, and a blank one never matches the stored "TCP".
+func dropBlankProtocols(node any) {
+	switch node := node.(type) {
+	case map[string]any:
+		ports, _ := node["ports"].([]any)
+		for _, item := range ports {
+			if port, isMap := item.(map[string]any); isMap && (port["protocol"] == nil || port["protocol"] == "") {
+				delete(port, "protocol")
+			}
+		}
+		for _, child := range node {
+			dropBlankProtocols(child)
+		}
+	case []any:
+		for _, child := range node {
+			dropBlankProtocols(child)
+		}
+	}
 }

@@ -168,6 +168,7 @@ func (a *addonBench) requests(since time.Time) (requests []addonRequest) {
 func BenchmarkAddonStepToStep(b *testing.B) {
 	a := newAddonBench(b, 21)
 	var gaps []time.Duration
+	var between float64
 	for run := 0; b.Loop(); run++ {
 		name := fmt.Sprint("chain", run)
 		ready := a.install(name)
@@ -179,10 +180,16 @@ func BenchmarkAddonStepToStep(b *testing.B) {
 				b.Fatalf("%s was not written after the step before it was ready", next)
 			}
 			gaps = append(gaps, requests[i].RequestReceivedTimestamp.Sub(at))
+			for _, r := range requests[:i] {
+				if r.RequestReceivedTimestamp.After(at) {
+					between++
+				}
+			}
 		}
 	}
 	slices.Sort(gaps)
 	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(between/float64(len(gaps)), "requests-between")
 	b.ReportMetric(gaps[len(gaps)/2].Seconds()*1000, "median-ms")
 	b.ReportMetric(gaps[len(gaps)-1].Seconds()*1000, "max-ms")
 }

@@ -2,8 +2,6 @@ package apply_test
 
 import (
 	"bytes"
-	"context"
-	"errors"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -46,7 +44,7 @@ func TestA2WaitsForTheNewGeneration(t *testing.T) {
 			if health := apply.Readiness(live); health.Ready || !strings.Contains(health.Reason, "generation 2") {
 				t.Errorf("with the old status: %+v", health)
 			}
-			l.ok(l.waits(l.WaitReady, live, c.reason, release))
+			l.await(live, c.reason, release, "ready")
 		})
 	}
 }
@@ -54,43 +52,31 @@ func TestA2WaitsForTheNewGeneration(t *testing.T) {
 func TestJobMustComplete(t *testing.T) {
 	l := newLab(t)
 	release := l.fate("migrate:1", sandbox.PodRuns)
-	l.ok(l.waits(l.WaitReady, l.apply(object(job)), "pods active: 1", release))
+	l.await(l.apply(object(job)), "pods active: 1", release, "ready")
 
-	// A failure ends the wait although an earlier object is still not ready.
 	l.fate("bad:1", sandbox.PodFails)
-	stuck := l.apply(object(job, "name: migrate", "name: stuck", "backoffLimit: 0", "suspend: true"))
 	bad := l.apply(object(job, "migrate", "bad"))
-	l.fails(l.WaitReady(l.ctx, []apply.Ref{apply.RefOf(stuck), apply.RefOf(bad)}, nil), true, "/bad: it failed")
-
-	ctx, cancel := context.WithCancel(l.ctx)
-	err := l.WaitReady(ctx, []apply.Ref{apply.RefOf(stuck)}, func(string) { cancel() })
-	if l.fails(err, false, "has not completed"); !errors.Is(err, context.Canceled) {
-		t.Errorf("a cancelled wait gave %v", err)
+	l.await(bad, "/bad: it failed", nil, "")
+	if health := apply.Readiness(l.get(bad)); !health.Failed {
+		t.Errorf("a failed Job: %+v", health)
 	}
-	l.fails(l.waits(l.WaitReady, stuck, "has not completed", func() {
-		l.ok(l.admin(stuck).Delete(l.ctx, "stuck", metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}))
-	}), false, "does not exist")
 }
 
-func TestWaitOutlivesItsWatch(t *testing.T) {
+func TestFollowOutlivesItsWatch(t *testing.T) {
 	l := newLab(t)
-	var watches atomic.Int32
-	again := make(chan struct{})
+	stuck := l.apply(object(job, "backoffLimit: 0", "suspend: true"))
+	watches := 0
 	l.before.Store(new(func(r *http.Request) {
-		if r.URL.Query().Has("watch") {
-			switch watches.Add(1) {
-			case 1:
-				r.URL.RawQuery += "&timeoutSeconds=1"
-			case 2:
-				close(again)
-			}
+		if !r.URL.Query().Has("watch") {
+			return
+		}
+		if watches++; watches == 1 {
+			r.URL.RawQuery += "&timeoutSeconds=1"
+		} else if watches == 2 { // It goes while nobody is watching.
+			l.ok(l.admin(stuck).Delete(l.ctx, "migrate", metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}))
 		}
 	}))
-	stuck := l.apply(object(job, "backoffLimit: 0", "suspend: true"))
-	l.ok(l.waits(l.WaitReady, stuck, "has not completed", func() {
-		<-again
-		l.patch("user", stuck, "spec: {suspend: false}")
-	}))
+	l.await(stuck, "gone", nil, "")
 }
 
 func TestReadiness(t *testing.T) {
