@@ -79,3 +79,7 @@ const (
 	// RequestedByAnnotation, on such a remediation, is the request's field manager.
 	RequestedByAnnotation = "node-orchestrator.dev/requested-by"
 )
+
+// UnansweredFinalizer keeps the remediation of a request on a Node until that
+// has its answer. Were it to vanish first, the request would be served again.
+const UnansweredFinalizer = "node-orchestrator.dev/unanswered"

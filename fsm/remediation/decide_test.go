@@ -161,7 +161,7 @@ func TestAnyHistory(t *testing.T) {
 	codes := map[Kind][]string{
 		PowerOff: {"", "", CodeUntouched, CodeTimedOut}, Reboot: {"", "", CodeUnanswered, CodeTimedOut},
 		ConfirmOff: {CodeOff, CodeOff, CodeOn, CodeLeaseFresh, CodeLeaseUnread, ""}, WatchLease: {CodeOff, CodeOn, CodeAlive, CodeLeaseUnread, ""},
-		ConfirmOn: {CodeOn, CodeOff, ""}, WatchPower: {CodeOn, CodeOff, ""}, Release: {"", "", CodeNodeBack},
+		ConfirmOn: {CodeOn, CodeOff, ""}, WatchPower: {CodeOn, CodeOff, ""}, Release: {"", "", CodeNodeBack}, WatchSilence: {"", "", CodeAlive},
 	}
 	visited := map[fsm.State]bool{Pending: true}
 	for seed := range uint64(3000) {
@@ -170,8 +170,13 @@ func TestAnyHistory(t *testing.T) {
 		r := newRun(t, []Kind{PowerOff, Reboot}[dice.IntN(2)])
 		r.facts.Plan.Readable, r.facts.Plan.OutOfService, r.facts.Node.ControlPlane = !once(5), once(2), once(4)
 		r.facts.Plan.Restore = r.facts.Plan.Readable && !once(5)
+		r.facts.Errand = []Errand{"", "", "", "", SwitchOn, ReleaseByHand}[dice.IntN(6)]
 		for range 40 {
 			f := &r.facts
+			f.Aborted, f.Unplugged = f.Aborted || once(80), f.Errand == "" && (f.Unplugged || once(80))
+			if f.Rival = ""; once(20) {
+				f.Rival = "FAR is running"
+			}
 			f.Deleting, f.Interrupted, f.Forgiven, f.NodeReady = f.Deleting || once(25), f.Interrupted || once(40), f.Forgiven || once(60), once(2)
 			if f.Problem, f.Block = (Obstacle{}), (Obstacle{}); once(8) {
 				f.Problem = Obstacle{"Bad", "bad input"}
@@ -201,12 +206,15 @@ func TestAnyHistory(t *testing.T) {
 				"a result was ignored":            result != nil && next.Event == "",
 				"a step has no reason":            next.Event != "" && next.Reason == "",
 				"off after seen off":              state == Fencing && before.Data.SeenOff,
-				"an attempt after a stop":         state == Fencing && (f.Deleting || f.Interrupted),
+				"an attempt after a stop":         state == Fencing && (f.Deleting || f.Interrupted || f.Aborted || f.Unplugged || f.Rival != ""),
+				"an errand cuts the power":        state == Fencing && f.Errand != "",
+				"power after a pulled plug":       state == PoweringOn && (f.Unplugged || f.Errand == ReleaseByHand),
+				"a power-on releases":             state == Releasing && f.Errand == SwitchOn,
 				"too many attempts":               d.Attempts > 2,
 				"a debt without a claim":          d.Indebted() && !d.Claim,
 				"success and failure":             d.Success != "" && d.Failure != Obstacle{},
 				"success was rewritten":           before.Data.Success != "" && d.Success == "",
-				"it sleeps with nothing to await": r.record.Effect == nil && next.Wake.IsZero() && !slices.Contains([]fsm.State{Succeeded, Failed, Removed}, state),
+				"it sleeps with nothing to await": r.record.Effect == nil && next.Wake.IsZero() && f.Rival == "" && !slices.Contains([]fsm.State{Succeeded, Failed, Removed}, state),
 			} {
 				if is {
 					t.Fatalf("seed %d: %s\nfrom %+v\nresult %+v\nto %+v", seed, broken, before, result, r.record)

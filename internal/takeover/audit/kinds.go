@@ -75,7 +75,7 @@ func (t Trail) Nodes(cache *informers.Cache[*corev1.Node]) {
 			m.asked(own.DrillAnnotation, true, "asked for a drill")
 			m.asked(own.PoweredOffAnnotation, true, "said that the machine is off, and asked to release its workloads")
 			m.asked(health.ConfirmedHealthyAnnotation, true, "confirmed that the node is healthy")
-			m.answered(request.PowerOn, request.Drill, request.PoweredOff)
+			m.answered(request.PowerOn, request.Drill, request.PoweredOff, request.Retry, request.Abort)
 		}
 		if slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == own.QuarantineTaint }) {
 			m.found = append(m.found, mark{path: []string{"spec", "taints"}, present: true, taken: deed{"unquarantine", "an operator lifted the quarantine"}})

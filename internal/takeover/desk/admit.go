@@ -38,6 +38,7 @@ func (d *Desk) admit(ctx context.Context, n *corev1.Node, kind request.Kind, nam
 	}
 	template, note := request.Template(value)
 	cr := draft(n, kind, n.Name, name, note)
+	cr.Finalizers = []string{own.UnansweredFinalizer}
 	switch kind {
 	case request.PoweredOff:
 		refusal = d.draftRelease(cr, n, value)
@@ -116,8 +117,10 @@ func (d *Desk) judgeDrill(ctx context.Context, n *corev1.Node, made []remediatio
 	if record := update.RecordOf(n); record != nil && updating.Underway(record.State) {
 		return refuse("node %s is being updated", n.Name), nil
 	}
-	if others := d.Cluster.RemediationsOn(n.Name); len(others) > 0 && others[0].DeletionTimestamp == nil {
-		return refuse("node %s already has the remediation %s", n.Name, informers.Key(others[0])), nil
+	for _, other := range d.Cluster.RemediationsOn(n.Name) {
+		if other.DeletionTimestamp == nil {
+			return refuse("node %s already has the remediation %s", n.Name, informers.Key(other)), nil
+		}
 	}
 	for i := range made {
 		if other := &made[i]; remediation.RequestOf(other) == request.Drill && other.DeletionTimestamp == nil {

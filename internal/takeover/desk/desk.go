@@ -10,6 +10,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -30,6 +31,7 @@ import (
 	health "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/informers"
+	"node-orchestrator.dev/orchestrator/internal/engine"
 	"node-orchestrator.dev/orchestrator/internal/kube"
 	"node-orchestrator.dev/orchestrator/internal/takeover/request"
 	"node-orchestrator.dev/orchestrator/internal/workflow/remediation"
@@ -80,7 +82,7 @@ func (d *Desk) Watch() {
 func (d *Desk) nodeChanged(name string) {
 	node := d.Nodes.Get(name)
 	asked := node != nil && slices.ContainsFunc(nodeRequests(), func(k request.Kind) bool { return metav1.HasAnnotation(node.ObjectMeta, k.Key()) })
-	if asked || slices.ContainsFunc(d.Cluster.RemediationsOn(name), madeForNode) {
+	if asked || misplaced(node) != "" || slices.ContainsFunc(d.Cluster.RemediationsOn(name), madeForNode) {
 		d.add(item{node: name})
 	}
 }
@@ -130,7 +132,7 @@ func (d *Desk) Lead(ctx context.Context) {
 			if queue.Forget(i); again {
 				queue.AddAfter(i, lookAgain)
 			}
-		case apierrors.IsConflict(err), ctx.Err() != nil:
+		case apierrors.IsConflict(err), errors.Is(err, engine.ErrStale), ctx.Err() != nil:
 			queue.AddRateLimited(i)
 		default:
 			d.Log.Warn("will try again to answer a request", "node", i.node, "key", i.remediation, "error", err)

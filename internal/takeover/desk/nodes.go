@@ -14,6 +14,7 @@ import (
 	"node-orchestrator.dev/orchestrator/internal/kube"
 	"node-orchestrator.dev/orchestrator/internal/takeover/request"
 	"node-orchestrator.dev/orchestrator/internal/workflow/remediation"
+	"node-orchestrator.dev/orchestrator/internal/workflow/update"
 )
 
 // This file follows a request on a Node to its answer, and clears up after it.
@@ -71,15 +72,46 @@ func (d *Desk) serveNode(ctx context.Context, name string) (again bool, err erro
 		if !madeForNode(cr) || remediation.NodeOf(cr) != name || slices.Contains(open, cr.Name) {
 			continue
 		}
-		keep, err := d.stillOff(ctx, node, cr)
-		if err == nil && !keep {
-			err = d.remove(ctx, cr)
-		}
-		if again = again || keep; err != nil {
+		kept, err := d.clearUp(ctx, node, cr)
+		if again = again || kept; err != nil {
 			return false, err
 		}
 	}
-	return again, nil
+	return again, d.turnAway(ctx, node)
+}
+
+// clearUp deletes the remediation of a request that has been answered or withdrawn, unless it is still needed.
+func (d *Desk) clearUp(ctx context.Context, node *corev1.Node, cr *remediation.CR) (kept bool, err error) {
+	if slices.Contains(cr.Finalizers, own.UnansweredFinalizer) {
+		others := slices.DeleteFunc(slices.Clone(cr.Finalizers), func(f string) bool { return f == own.UnansweredFinalizer })
+		if cr, err = d.Cluster.PatchMetadata(ctx, cr, "", others); err != nil {
+			return false, err
+		}
+	}
+	if kept, err = d.stillOff(ctx, node, cr); kept || err != nil {
+		return kept, err
+	}
+	return false, d.remove(ctx, cr)
+}
+
+// misplaced returns a request that only an update would take, on a Node that has none to take it; or "".
+func misplaced(node *corev1.Node) request.Kind {
+	for _, kind := range []request.Kind{request.Abort, request.Retry} {
+		if node != nil && metav1.HasAnnotation(node.ObjectMeta, kind.Key()) && !update.Involved(node) {
+			return kind
+		}
+	}
+	return ""
+}
+
+// turnAway answers a misplaced request, whose author may well believe that it has stopped a fence.
+func (d *Desk) turnAway(ctx context.Context, node *corev1.Node) error {
+	kind := misplaced(node)
+	if kind == "" {
+		return nil
+	}
+	return d.answer(ctx, d.Clients.Core.RESTClient(), "nodes", node, kind,
+		*refuse("on a Node it concerns the update, and this node has no update agent; to %s a remediation, annotate that", kind))
 }
 
 // follow returns the answer to a request whose remediation exists, or nil while there is none.
@@ -104,13 +136,13 @@ func (d *Desk) follow(ctx context.Context, node *corev1.Node, cr *remediation.CR
 	case data.Success == "":
 		return new(request.Answerf(request.Failed, "%s", data.Failure.Message)), nil
 	case remediation.RequestOf(cr) == request.Drill:
-		return drillOutcome(node, record), nil
+		return drillOutcome(node, record, cr.DeletionTimestamp != nil), nil
 	}
 	return new(request.Answerf(request.Done, "%s", data.Success)), nil
 }
 
 // drillOutcome waits for the node, since the drill's remediation keeps a health check from fencing it while it boots.
-func drillOutcome(node *corev1.Node, record *machine.Record) *request.Answer {
+func drillOutcome(node *corev1.Node, record *machine.Record, deleted bool) *request.Answer {
 	data := record.Data
 	switch rebooted := data.Target.BootID == "" || node.Status.NodeInfo.BootID != data.Target.BootID; {
 	case data.Power == machine.Forgiven || data.Power == machine.Unverified:
@@ -119,6 +151,8 @@ func drillOutcome(node *corev1.Node, record *machine.Record) *request.Answer {
 		return new(request.Answerf(request.Done, "the node was fenced through %s and is left so, since its template does not power it on again", data.Plan.Agent))
 	case rebooted && kube.Ready(node):
 		return new(request.Answerf(request.Done, "the node was fenced through %s at attempt %d, and is Ready again; it is still cordoned", data.Plan.Agent, data.Attempts))
+	case deleted:
+		return new(request.Answerf(request.Failed, "the node was fenced, and the drill's remediation was deleted before the node was back"))
 	case time.Since(record.At) < returnLimit:
 		return nil
 	case rebooted:

@@ -3,6 +3,7 @@ package desk
 import (
 	"context"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -61,7 +62,7 @@ func (d *Desk) retry(ctx context.Context, cr *remediation.CR) (*request.Answer, 
 	next.OwnerReferences = []metav1.OwnerReference{{APIVersion: fencing.GroupVersion.String(), Kind: "FenceAgentsRemediation", Name: cr.Name, UID: cr.UID}}
 	refusal, err := d.create(ctx, next)
 	switch exists := apierrors.IsAlreadyExists(err); {
-	case exists && cr.Annotations[request.Retry.AnswerKey()] != "":
+	case exists && strings.Contains(cr.Annotations[request.Retry.AnswerKey()], next.Name):
 		return refuse("it has been tried again as %s; retry that one", informers.Key(next)), nil
 	case refusal != nil || err != nil && !exists:
 		return refusal, err

@@ -18,12 +18,13 @@ import (
 // Kind is a request that gets an answer. It is also the value of own.RequestLabel.
 type Kind string
 
-// The kinds. Retry is put on a remediation, and the others on a Node.
+// The kinds. The first three are put on a Node, and the others on a remediation, or on a Node for its update.
 const (
 	PowerOn    Kind = "power-on"
 	Drill      Kind = "drill"
 	PoweredOff Kind = "powered-off"
 	Retry      Kind = "retry"
+	Abort      Kind = "abort"
 )
 
 // Key is the annotation that makes the request.

@@ -128,7 +128,11 @@ func rivalAppearsLater(s *scene) {
 	off.fence(nil)
 	off.reach(cut)
 	s.hold(farLease, 3600)
+	s.hold(nhcLease, 3600)
 	s.awaitBlocked("remediation", 1)
+	s.awaitBlocked("health", 1)
+	checked := s.failedHost()
+	s.check(checked.Name, checked)
 
 	// FAR finishes one that we had only looked at.
 	s.kubectl("patch", "far", waiting.Name, "--subresource=status", "--type=merge", "-p", `{"status": {"conditions": [{"type": "Succeeded", "status": "True",
@@ -146,4 +150,11 @@ func rivalAppearsLater(s *scene) {
 	next.awaitCommands(bmc.Off, bmc.On)
 	waiting.awaitState(machine.Succeeded)
 	waiting.wantCommands()
+
+	if crs, err := checked.remediations(s.Context()); err != nil || len(crs) > 0 {
+		s.Fatalf("the health workflow has acted beside NHC: %v, %v", crs, err)
+	}
+	checked.wantCommands()
+	s.kubectl("-n", "kube-public", "delete", "lease", nhcLease)
+	checked.awaitCommands(bmc.Off, bmc.On)
 }

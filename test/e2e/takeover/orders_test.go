@@ -33,6 +33,12 @@ func pauseStopsEverything(s *scene) {
 	s.recorded(s.leader, byHand.Name, `"to":"Waiting"`, "flood", `"manager":"a-runbook"`)
 	s.shows(checkPath(checked.Name), "status", "withheld from "+checked.Name, "pauses fencing", "flood")
 
+	drained := s.host(sandbox.MachineOptions{})
+	s.template(drained)
+	drained.drain()
+	s.cli("drill --yes "+drained.Name, exitRefused, "pauses fencing")
+	drained.awaitClean()
+
 	s.cli("resume updates --reason=dry", 0, "updates: resumed")
 	s.asked("", "resume", byCommand, "pause of updates", ": dry")
 	byHand.wantCommands()
@@ -41,6 +47,7 @@ func pauseStopsEverything(s *scene) {
 	s.asked("", "resume", byCommand, "pause of fencing", ": dry")
 	byHand.awaitCommands(bmc.Off, bmc.On)
 	checked.awaitCommands(bmc.Off, bmc.On)
+	drained.wantCommands()
 }
 
 func historyTellsTheWholeStory(s *scene) {
@@ -183,6 +190,9 @@ func badInput(s *scene) {
 	for _, verb := range []string{"retry", "abort", "unquarantine", "power-on", "drill", "powered-off", "pause policy", "resume policy", "retry policy"} {
 		s.cli(verb+" --yes nothing", exitFailed, `"nothing" not found`)
 	}
+	h := s.host(sandbox.MachineOptions{})
+	s.kubectl("annotate", "node", h.Name, own.AbortAnnotation+"=the fence")
+	s.recorded(s.leader, h.Name, `"event":"answer"`, "refused: on a Node it concerns the update")
 	s.cli("abort", exitFailed, "exactly one name")
 	s.cli("approve", exitFailed, "say what to approve")
 	s.cli("pause fenceing", exitFailed, "fenceing")

@@ -50,7 +50,7 @@ func powerOnAfterActionOff(s *scene) {
 }
 
 func drill(s *scene) {
-	h, other := s.host(sandbox.MachineOptions{}), s.host(sandbox.MachineOptions{})
+	h, other := s.host(sandbox.MachineOptions{}), s.host(sandbox.MachineOptions{BootTime: time.Hour})
 	s.check(h.Name, h)
 	s.template(other)
 	s.cli("drill --yes "+h.Name, exitRefused, "not cordoned")
@@ -71,8 +71,13 @@ func drill(s *scene) {
 	other.reach(cut)
 	s.cli("drill --yes "+h.Name, exitRefused, "one drill at a time")
 	cut.Resume()
-	s.shows(other.path(), "metadata", "done: the node was fenced")
+
+	// Deleting its remediation ends a drill, and does not start it again.
+	s.recorded(s.leader, other.Name, `"to":"Succeeded"`)
+	s.kubectl("delete", "far", "-l", own.RequestLabel+"=drill")
+	s.shows(other.path(), "metadata", "failed: the node was fenced, and the drill's remediation was deleted")
 	other.awaitClean()
+	other.wantCommands(bmc.Off, bmc.On)
 	h.wantCommands(bmc.Off, bmc.On)
 }
 
