@@ -139,7 +139,7 @@ func (o *Operator) Retry(ctx context.Context, name string) (Outcome, error) {
 		switch kind := remediation.RequestOf(cr); {
 		case deleting(cr), kind != "" && kind != request.Retry:
 		case slices.ContainsFunc(all, func(other *remediation.CR) bool { return succeeds(other, cr) }):
-		case remediation.Stopped(cr):
+		case remediation.Stopped(cr), remediation.Failing(cr):
 			failed = cr
 		case !meta.IsStatusConditionTrue(cr.Status.Conditions, fencing.ConditionSucceeded):
 			return refuse("remediation %s has not failed, and is still under way: %s", informers.Key(cr), doing(cr))

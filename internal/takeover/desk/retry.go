@@ -44,6 +44,8 @@ func (d *Desk) retry(ctx context.Context, cr *remediation.CR) (*request.Answer, 
 		return nil, nil // The health machine deletes it, and starts over if the node is still unhealthy.
 	case meta.IsStatusConditionTrue(cr.Status.Conditions, fencing.ConditionSucceeded):
 		return refuse("it has succeeded; to fence the node again, delete it"), nil
+	case !remediation.Stopped(cr) && remediation.Failing(cr):
+		return nil, nil // Its status is about to say so.
 	case !remediation.Stopped(cr):
 		return refuse("it has not failed, and is still under way"), nil
 	case check != "":

@@ -47,6 +47,12 @@ func Stopped(cr *CR) bool {
 	return meta.IsStatusConditionFalse(cr.Status.Conditions, fencing.ConditionSucceeded) || switchedOn(cr, own.AbortAnnotation) || timedOut(cr, "")
 }
 
+// Failing reports a run that has given up. Its status follows once the power is seen to.
+func Failing(cr *CR) bool {
+	record := RecordOf(cr)
+	return record != nil && record.Data.Failure != machine.Obstacle{}
+}
+
 // drillBlock keeps a drill from a node that has been put back into service since it was asked for.
 func (s *subject) drillBlock(record machine.Record) machine.Obstacle {
 	if RequestOf(s.cr) != request.Drill || record.Data.Attempts > 0 {

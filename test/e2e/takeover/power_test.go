@@ -3,6 +3,10 @@ package takeover
 import (
 	"context"
 	"errors"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -17,8 +21,11 @@ func forgiveThenPowerOn(s *scene) {
 	h := s.failedHost()
 	s.cli("forgive --yes "+h.Name, exitRefused, "no remediation owes")
 	s.cli("power-on --yes "+h.Name, exitRefused, "no FenceAgentsRemediationTemplate covers")
-	h.SetFaults(bmc.Faults{IgnoreOn: true})
-	h.fence(func(spec *fencing.FenceAgentsRemediationSpec) { spec.Timeout = "3s" })
+	on := h.PauseBefore(bmc.On)
+	h.fence(nil)
+	h.reach(on)
+	h.SetFaults(bmc.Faults{ResetStatus: http.StatusBadRequest})
+	on.Resume()
 	h.awaitState(machine.AwaitingRestore)
 	s.cli("power-on --yes "+h.Name, exitRefused, "the node is in use")
 	s.cli("forgive --yes --reason=dead "+h.Name, 0, "owes nothing")
@@ -61,7 +68,20 @@ func drill(s *scene) {
 	s.cli("drill "+h.Name, exitFailed, "not confirmed")
 	h.wantCommands()
 
-	s.cli("drill --yes "+h.Name, 0, "WatchingLease: ", "is Ready again")
+	// The command shows its progress while the BMC is still being asked.
+	slow, screen := h.PauseBefore(bmc.Off), filepath.Join(s.TempDir(), "screen")
+	file, err := os.Create(screen)
+	s.must(err)
+	command := exec.CommandContext(s.Context(), s.binary, "drill", "--yes", "--kubeconfig", s.Kubeconfig, h.Name)
+	command.Stdout, command.Stderr = file, file
+	s.must(errors.Join(command.Start(), file.Close()))
+	printed := func(words string) error {
+		text, err := os.ReadFile(screen)
+		return errors.Join(err, has(string(text), words))
+	}
+	s.eventually(func(context.Context) error { return printed("Fencing: attempt 1 of 1") })
+	slow.Resume()
+	s.must(errors.Join(command.Wait(), printed("is Ready again")))
 	h.wantCommands(bmc.Off, bmc.On)
 	h.awaitClean()
 	s.recorded(s.leader, h.Name, `"to":"Succeeded"`, "drill request", `"manager":"`+byCommand)

@@ -47,7 +47,7 @@ func TestTakingOver(t *testing.T) {
 		CRDs: []string{"deploy/crds"}, APIServerArgs: []string{"--audit-policy-file=" + policy, "--audit-log-path=" + s.auditLog},
 	})
 	var err error
-	s.binary, err = binaries.Product(false)
+	s.binary, err = binaries.Product(false) // The commands are many and brief, and the race detector makes each start slow.
 	s.must(err)
 
 	if !s.play(scenario{"ObserveOnlyThenArmed", observeOnlyThenArmed}) {
