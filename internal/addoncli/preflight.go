@@ -19,7 +19,7 @@ const (
 	startGrace = 10 * time.Second
 )
 
-var errNoController = errors.New("no add-on controller is running. It is opt-in: start `orchestrator run --workflows addon`, in a Deployment of its own")
+var errNoController = errors.New("no add-on controller is running. It is opt-in: set addons.enabled and addons.namespaces in the chart, or start `orchestrator run --workflows addon`")
 
 // checkAccount passes for a user who may not look; the controller has the last word.
 func (s Session) checkAccount(ctx context.Context, name string) error {
