@@ -114,9 +114,9 @@ func (f *finding) need(reason, message, command string) {
 	f.attention = append(f.attention, view.Attention{Reason: reason, Message: message, Command: command})
 }
 
-// findings has those of every workflow. node is nil if it does not exist.
-func (s *scene) findings(name string, node *corev1.Node) []finding {
-	return slices.Concat(s.health(name, node), s.remediation(name, node), s.update(name, node))
+// findings appends those of every workflow to found. node is nil if it does not exist.
+func (s *scene) findings(found []finding, name string, node *corev1.Node) []finding {
+	return s.update(s.remediation(s.health(found, name, node), name, node), name, node)
 }
 
 const workflowOff = "WorkflowOff"

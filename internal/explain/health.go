@@ -50,7 +50,8 @@ func (c check) problem() string {
 	return ""
 }
 
-func (s *scene) health(name string, node *corev1.Node) (found []finding) {
+func (s *scene) health(found []finding, name string, node *corev1.Node) []finding {
+	before := len(found)
 	idle, isIdle := s.idle(healthFlow)
 	for _, c := range s.checks {
 		if _, treated := c.patients[name]; !isIdle && node != nil && (treated || c.Selects(node)) {
@@ -58,7 +59,7 @@ func (s *scene) health(name string, node *corev1.Node) (found []finding) {
 		}
 	}
 	switch {
-	case len(found) > 0:
+	case len(found) > before:
 		return found
 	case isIdle:
 	case node == nil:
@@ -68,7 +69,7 @@ func (s *scene) health(name string, node *corev1.Node) (found []finding) {
 	default:
 		idle.Reason, idle.Summary = "NotSelected", "no NodeHealthCheck selects it"
 	}
-	return []finding{idle}
+	return append(found, idle)
 }
 
 func (s *scene) underCheck(c check, node *corev1.Node) finding {

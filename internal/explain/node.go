@@ -27,7 +27,7 @@ func (e *Explainer) Node(ctx context.Context, name string) (view.Explanation, er
 	if err != nil {
 		return view.Explanation{}, err
 	}
-	found := past.enrich(s.findings(name, node))
+	found := past.enrich(s.findings(nil, name, node))
 	x := view.Explanation{Timeline: past.timeline()}
 	x.Brief, x.Attention = s.sumUp(name, node, found)
 	for _, f := range found {

@@ -20,7 +20,8 @@ const (
 	notOurs         = "NotOurs"
 )
 
-func (s *scene) remediation(name string, node *corev1.Node) (found []finding) {
+func (s *scene) remediation(found []finding, name string, node *corev1.Node) []finding {
+	before := len(found)
 	idle, isIdle := s.idle(remediationFlow)
 	for _, r := range s.remediations[name] {
 		key := informers.Key(r.CR)
@@ -41,20 +42,20 @@ func (s *scene) remediation(name string, node *corev1.Node) (found []finding) {
 			f.clause = "has a remediation that this orchestrator leaves alone, because " + idle.Summary
 		}
 		// A retry, or any other later run, overtakes one that has ended.
-		for i := range found {
+		for i := before; i < len(found); i++ {
 			if earlier := &found[i]; f.state != "" && (earlier.State == string(machine.Failed) || earlier.State == string(machine.Succeeded)) {
 				earlier.state, earlier.attention, earlier.WaitingFor = "", nil, ""
 			}
 		}
 		found = append(found, f)
 	}
-	if len(found) > 0 {
+	if len(found) > before {
 		return found
 	}
 	if !isIdle {
 		idle.Reason, idle.Summary = noRemediation, "it has no FenceAgentsRemediation"
 	}
-	return []finding{idle}
+	return append(found, idle)
 }
 
 // describeForeign goes by the status, which another controller writes.

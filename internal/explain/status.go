@@ -60,8 +60,9 @@ func (s *scene) survey(status *view.Status) {
 	racks := map[string]map[view.State][]string{}
 	// Nodes with one and the same trouble share an entry.
 	entries, states, before := map[[3]string]int{}, map[string]view.State{}, len(status.Attention)
+	found := make([]finding, 0, 8) // Each node uses it in turn.
 	for _, node := range s.Nodes {
-		brief, attention := s.sumUp(node.Name, node, s.findings(node.Name, node))
+		brief, attention := s.sumUp(node.Name, node, s.findings(found, node.Name, node))
 		if racks[brief.Rack] == nil {
 			racks[brief.Rack] = map[view.State][]string{}
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sort"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,16 +17,17 @@ import (
 	"node-orchestrator.dev/orchestrator/store"
 )
 
-func (s *scene) update(name string, node *corev1.Node) (found []finding) {
+func (s *scene) update(found []finding, name string, node *corev1.Node) []finding {
+	before := len(found)
 	idle, isIdle := s.idle(updateFlow)
 	for _, p := range s.policies {
-		members := p.Fleet.Members
-		if i, selected := slices.BinarySearchFunc(members, name, func(m rollout.Member, name string) int { return strings.Compare(m.Name, name) }); selected && !isIdle {
+		members := p.Fleet.Members // They are too large to pass by value, as slices would.
+		if i, selected := sort.Find(len(members), func(i int) int { return strings.Compare(name, members[i].Name) }); selected && !isIdle {
 			found = append(found, p.account(&members[i]))
 		}
 	}
 	switch {
-	case len(found) > 0:
+	case len(found) > before:
 		return found
 	case isIdle:
 	case node == nil:
@@ -35,7 +37,7 @@ func (s *scene) update(name string, node *corev1.Node) (found []finding) {
 	default:
 		idle.Reason, idle.Summary = "NotSelected", "no valid NodeUpdatePolicy selects it"
 	}
-	return []finding{idle}
+	return append(found, idle)
 }
 
 func version(v string) string {

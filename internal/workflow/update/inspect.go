@@ -3,6 +3,7 @@ package update
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -23,10 +24,14 @@ type Inspection struct {
 // have changed. Its zero value is ready, and it is safe for concurrent use.
 type Inspector struct{ reader reader }
 
-// Inspect previews each of the scene's policies, in the order of their names.
+// Inspect previews each of the scene's policies, in the order of their names. It sorts the scene's nodes.
 func (in *Inspector) Inspect(scene Scene) (found []Inspection) {
 	r := &in.reader
-	r.keep(scene)
+	if r.keep(scene); len(scene.Policies) == 0 {
+		return nil
+	}
+	// Members are large, and cost far more to sort than the nodes that they come from.
+	slices.SortFunc(scene.Nodes, func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) })
 	w := world{
 		policies: r.policies(scene.Policies), nodes: scene.Nodes, ownNode: scene.OwnNode, now: scene.Now,
 		fenced: scene.Fenced, domain: func(*corev1.Node) string { return "" },
