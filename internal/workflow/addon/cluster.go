@@ -117,6 +117,9 @@ func (c *Cluster) ListPackages(ctx context.Context, namespace string) ([]*addons
 // NamespaceTerminating implements API.
 func (c *Cluster) NamespaceTerminating(ctx context.Context, name string) (bool, error) {
 	namespace, err := kube.Found(c.Clients.Core.Namespaces().Get(ctx, name, metav1.GetOptions{}))
+	if apierrors.IsForbidden(err) {
+		return false, nil // That must not keep every other uninstall from running.
+	}
 	return err == nil && (namespace == nil || namespace.DeletionTimestamp != nil), err
 }
 
