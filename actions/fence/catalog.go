@@ -98,6 +98,19 @@ func (c *catalog) describe(ctx context.Context, name string) (*metadata.Agent, e
 	return nil, ErrLoading
 }
 
+// await waits for the load that describe has begun.
+func (c *catalog) await(ctx context.Context, name string) error {
+	c.mu.Lock()
+	l := c.loads[name]
+	c.mu.Unlock()
+	select {
+	case <-l.done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
 // current returns the load for this version of the file, starting one if needed.
 func (c *catalog) current(name string, info fs.FileInfo) *load {
 	c.mu.Lock()

@@ -94,6 +94,9 @@ type Source struct {
 	// Pinned is an earlier Device.Pinned. It overrides the spec, so that an edit
 	// in the middle of a run cannot redirect the power-on.
 	Pinned map[string]string
+
+	// partial says that options may be missing, which only Review allows.
+	partial bool
 }
 
 // Problem is a fault in a Source or its agent that a person must correct.
@@ -103,6 +106,10 @@ type Problem struct {
 	Reason string
 	// Message names the cause, and never a value that may be secret.
 	Message string
+
+	// place and key say which option is at fault, if one is.
+	place Place
+	key   string
 }
 
 // Error returns the message.

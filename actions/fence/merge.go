@@ -18,21 +18,22 @@ const (
 type origin struct {
 	name            string
 	secret, perNode bool
+	place           Place
 }
 
 var (
-	fromShared       = origin{name: "sharedparameters"}
-	fromNode         = origin{name: "nodeparameters", perNode: true}
-	fromSharedSecret = origin{name: "the shared Secret", secret: true}
-	fromNodeSecret   = origin{name: "the node's Secret", secret: true, perNode: true}
+	fromShared       = origin{name: "sharedparameters", place: InShared}
+	fromNode         = origin{name: "nodeparameters", perNode: true, place: InPerNode}
+	fromSharedSecret = origin{name: "the shared Secret", secret: true, place: InSharedSecret}
+	fromNodeSecret   = origin{name: "the node's Secret", secret: true, perNode: true, place: InNodeSecret}
 	fromPinned       = origin{name: "the options pinned at the start", perNode: true}
 )
 
 // param is one option's value for one node.
 type param struct {
 	metadata.Option
-	value  string
-	origin origin
+	key, value string
+	origin     origin
 }
 
 // params is keyed by the option's current name.
@@ -56,7 +57,7 @@ func merge(src Source, agent *metadata.Agent) (params, error) {
 			own[key] = value
 		}
 	}
-	if (len(src.PerNode) > 0 || src.HasNodeSecrets) && len(own)+len(src.NodeSecret)+len(src.Pinned) == 0 {
+	if !src.partial && (len(src.PerNode) > 0 || src.HasNodeSecrets) && len(own)+len(src.NodeSecret)+len(src.Pinned) == 0 {
 		return nil, problemf(reasonNothingForNode, "neither nodeparameters nor a Secret in nodeSecretNames has anything for node %s", src.Node)
 	}
 
@@ -84,12 +85,12 @@ func merge(src Source, agent *metadata.Agent) (params, error) {
 	}
 	for _, p := range secrets.sorted() {
 		if other, ok := spec[p.Name]; ok {
-			return nil, problemf(reasonInvalid, "option %s is set in both %s and %s", p.Long(), other.origin.name, p.origin.name)
+			return nil, other.blame(problemf(reasonInvalid, "option %s is set in both %s and %s", p.Long(), other.origin.name, p.origin.name))
 		}
 		spec[p.Name] = p
 	}
 	maps.Copy(spec, pinned)
-	if len(spec) == 0 {
+	if len(spec) == 0 && !src.partial {
 		return nil, problemf(reasonInvalid, "there are no parameters for node %s, in the spec or in a Secret", src.Node)
 	}
 	return spec, nil
@@ -101,9 +102,9 @@ func translate(src Source, agent *metadata.Agent, from origin, values map[string
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		option, ok := agent.Lookup(key)
 		if !ok {
-			return nil, unknownOption(src.Agent, agent, from, key)
+			return nil, param{key: key, origin: from}.blame(unknownOption(src.Agent, agent, from, key))
 		}
-		p := param{Option: option, value: values[key], origin: from}
+		p := param{Option: option, key: key, value: values[key], origin: from}
 		if len(p.value) > maxValue {
 			return nil, p.invalid("is longer than 8 KiB")
 		}
@@ -131,7 +132,7 @@ func unknownOption(name string, agent *metadata.Agent, from origin, key string) 
 }
 
 func (p param) invalid(why string) error {
-	return problemf(reasonInvalid, "option %s in %s %s", p.Long(), p.origin.name, why)
+	return p.blame(problemf(reasonInvalid, "option %s in %s %s", p.Long(), p.origin.name, why))
 }
 
 func texts(data map[string][]byte) map[string]string {

@@ -17,27 +17,35 @@ const minHidden = 4
 // Resolve checks src against its agent's metadata, and contacts no device. The
 // error is a *Problem, ErrLoading or the context's. It waits a second at most.
 func (r *Runner) Resolve(ctx context.Context, src Source) (Device, error) {
-	builtin, isBuiltin := driver.Find(src.Agent, r.opts.PreferBuiltin)
-	agent := builtin.Metadata
-	if !isBuiltin {
-		var err error
-		if agent, err = r.catalog.describe(ctx, src.Agent); err != nil {
-			return Device{}, err
-		}
+	agent, err := r.describe(ctx, src.Agent)
+	if err != nil {
+		return Device{}, err
 	}
+	return r.resolve(src, agent)
+}
+
+func (r *Runner) describe(ctx context.Context, name string) (*metadata.Agent, error) {
+	if builtin, ok := driver.Find(name, r.opts.PreferBuiltin); ok {
+		return builtin.Metadata, nil
+	}
+	return r.catalog.describe(ctx, name)
+}
+
+func (r *Runner) resolve(src Source, agent *metadata.Agent) (Device, error) {
+	builtin, isBuiltin := driver.Find(src.Agent, r.opts.PreferBuiltin)
 	ps, err := merge(src, agent)
 	if err != nil {
 		return Device{}, err
 	}
 	// A built-in driver runs nothing, and refuses such options in its own words.
-	values, err := checkValues(ps, agent, r.opts.AllowScripts || isBuiltin)
+	values, err := checkValues(ps, agent, r.opts.AllowScripts || isBuiltin, src.partial)
 	if err != nil {
 		return Device{}, err
 	}
 	id := identify(ps, values, agent)
 	d := Device{Agent: src.Agent, Pinned: pin(ps), Fingerprint: id.fingerprint(src.Agent), Address: id.address()}
 	if err := d.chooseProtocol(agent, values); err != nil {
-		return Device{}, err
+		return Device{}, ps["action"].blame(err)
 	}
 	delete(values, "action")
 
@@ -48,8 +56,11 @@ func (r *Runner) Resolve(ctx context.Context, src Source) (Device, error) {
 		}
 	}
 	if isBuiltin {
+		if src.partial {
+			assumeRequired(values)
+		}
 		if p.builtin, err = builtin.Configure(values); err != nil {
-			return Device{}, problemf(reasonInvalid, "%s: %v", src.Agent, err)
+			return Device{}, ps.namedIn(err, agent).blame(problemf(reasonInvalid, "%s: %v", src.Agent, err))
 		}
 	}
 	d.plan = func() *plan { return p }

@@ -11,7 +11,7 @@ import (
 )
 
 // checkValues refuses bad values, and returns the rest as the agent must see them.
-func checkValues(ps params, agent *metadata.Agent, allowScripts bool) (map[string]string, error) {
+func checkValues(ps params, agent *metadata.Agent, allowScripts, partial bool) (map[string]string, error) {
 	values, size := map[string]string{}, 0
 	for _, p := range ps.sorted() {
 		value, err := p.normal()
@@ -25,7 +25,7 @@ func checkValues(ps params, agent *metadata.Agent, allowScripts bool) (map[strin
 			return nil, p.invalid("would make the agent report success without fencing")
 		}
 		if !allowScripts && needsOptIn(p.Name) {
-			return nil, problemf(reasonForbiddenOption, "option %s in %s runs a program or writes a file, which the administrator has not allowed", p.Long(), p.origin.name)
+			return nil, p.blame(problemf(reasonForbiddenOption, "option %s in %s runs a program or writes a file, which the administrator has not allowed", p.Long(), p.origin.name))
 		}
 		if !allowScripts && pasted(p.Name, agent) && (value[0] == '-' || strings.ContainsAny(value, `"'`) || strings.ContainsFunc(value, unicode.IsSpace)) {
 			return nil, p.invalid("must be one word, with no quotes and no leading dash")
@@ -37,7 +37,7 @@ func checkValues(ps params, agent *metadata.Agent, allowScripts bool) (map[strin
 		return nil, problemf(reasonInvalid, "the parameters are larger than 32 KiB")
 	}
 	// On standard input such an agent ignores the plug, and would fence whatever is at the address.
-	if _, ok := agent.Option("port_as_ip"); ok && values["plug"] != "" && values["port_as_ip"] == "" {
+	if _, ok := agent.Option("port_as_ip"); ok && !partial && values["plug"] != "" && values["port_as_ip"] == "" {
 		return nil, ps["plug"].invalid("means nothing to this agent without --port-as-ip; the network port is --ipport")
 	}
 	return values, nil

@@ -1,0 +1,153 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"node-orchestrator.dev/orchestrator/actions/fence"
+)
+
+// Checker judges objects. It is safe for concurrent use.
+type Checker struct {
+	// Devices has the fence agents, and AgentDir is where it looks for them.
+	Devices  *fence.Runner
+	AgentDir string
+}
+
+// world is what lies around the objects under judgement. An error from it means
+// that the answer is not known, which is never held against an object.
+type world interface {
+	// get returns nil for an object that does not exist.
+	get(ctx context.Context, apiVersion, kind, namespace, name string) (*Object, error)
+	list(ctx context.Context, apiVersion, kind, namespace string) ([]*Object, error)
+	nodes(ctx context.Context) ([]*corev1.Node, error)
+	// home is the orchestrator's namespace.
+	home(ctx context.Context) (string, error)
+	supportsOutOfService(ctx context.Context) (bool, error)
+}
+
+// judge is one check in progress.
+type judge struct {
+	Checker
+	findings
+	ctx   context.Context
+	world world
+	// missing is the severity of a reference to something that does not exist.
+	missing Severity
+	// admitting says that the agents here are the ones that will run, and that whoever asks may have no right to the Secrets.
+	admitting bool
+	secrets   map[*Object]*corev1.Secret
+}
+
+// Files judges manifests without a cluster. An error means that they could not be read.
+func (c Checker) Files(ctx context.Context, in Input) (Report, error) {
+	sources, err := in.read()
+	if err != nil {
+		return Report{}, err
+	}
+	crds, err := definitions()
+	if err != nil {
+		return Report{}, err
+	}
+	given := files{}
+	j := &judge{Checker: c, ctx: ctx, world: given, missing: Error}
+	var ours []*Object
+	total := 0
+	for _, s := range sources {
+		p := parser{findings: &j.findings, file: s.name}
+		p.parse(s.text)
+		total += len(p.objects)
+		for _, o := range p.objects {
+			k, exact, near := kindOf(o.GetAPIVersion(), o.GetKind())
+			if metadata, ok := o.Object["metadata"].(map[string]any); ok && metadata["namespace"] == nil && in.Namespace != "" {
+				metadata["namespace"] = in.Namespace
+			}
+			if near {
+				j.misspelt(o, nil, o.GetAPIVersion(), o.GetKind(), k)
+			}
+			if exact {
+				j.checkSchema(ctx, o, k, crds[k.name])
+			}
+			if exact || near {
+				ours = append(ours, o)
+			}
+			given.add(o)
+		}
+	}
+	if total == 0 && len(j.all) == 0 {
+		return Report{}, errors.New("the input holds no objects")
+	}
+	j.judge(ours...)
+	return j.report(len(ours), total-len(ours)), ctx.Err()
+}
+
+func (j *judge) judge(objects ...*Object) {
+	for _, o := range objects {
+		if k, exact, _ := kindOf(o.GetAPIVersion(), o.GetKind()); exact && !o.shapeless {
+			k.rules(j, o)
+		}
+	}
+}
+
+// need returns the object that the field at refers to, or says why there is none.
+func (j *judge) need(o *Object, at path, apiVersion, kind, namespace, name string) *Object {
+	found, err := j.world.get(j.ctx, apiVersion, kind, namespace, name)
+	what := clip(kind) + " " + qualified(clip(namespace), clip(name))
+	if err != nil {
+		j.unjudged(o, at, what, err)
+	} else if found == nil {
+		j.at(j.missing, o, at, what+" does not exist", "create it, or correct the name; it is used as soon as it exists")
+	}
+	return found
+}
+
+func (j *judge) unjudged(o *Object, at path, what string, why error) {
+	if errors.Is(why, errNotGiven) {
+		j.at(Note, o, at, "not in the input, and so not judged: "+what, "give it too, or run the check without -f once it is applied")
+	} else {
+		j.at(Note, o, at, fmt.Sprintf("not judged: %s: %v", what, why), "run the check as somebody who may read it")
+	}
+}
+
+var errNotGiven = errors.New("not in the input")
+
+// files is the world of an offline check: what is not there may be in the cluster. Its key is the apiVersion and the kind, with or without a name.
+type files map[[3]string][]*Object
+
+func (f files) add(o *Object) {
+	for _, key := range [][3]string{{o.GetAPIVersion(), o.GetKind(), "/" + o.GetName()}, {o.GetAPIVersion(), o.GetKind()}} {
+		f[key] = append(f[key], o)
+	}
+}
+
+// in keeps the objects that may end up in a namespace: kubectl -n places those that name none.
+func in(namespace string, objects []*Object) []*Object {
+	return slices.DeleteFunc(slices.Clone(objects), func(o *Object) bool {
+		return namespace != "" && o.GetNamespace() != "" && o.GetNamespace() != namespace
+	})
+}
+
+func (f files) get(_ context.Context, apiVersion, kind, namespace, name string) (found *Object, err error) {
+	// Of two in one namespace, the later is applied over the earlier.
+	for _, o := range in(namespace, f[[3]string{apiVersion, kind, "/" + name}]) {
+		if found == nil || o.GetNamespace() == namespace || found.GetNamespace() != namespace {
+			found = o
+		}
+	}
+	if found == nil {
+		return nil, errNotGiven
+	}
+	return found, nil
+}
+
+func (f files) list(_ context.Context, apiVersion, kind, namespace string) ([]*Object, error) {
+	return in(namespace, f[[3]string{apiVersion, kind}]), errNotGiven
+}
+
+func (files) nodes(context.Context) ([]*corev1.Node, error)      { return nil, errNotGiven }
+func (files) home(context.Context) (string, error)               { return "", nil }
+func (files) supportsOutOfService(context.Context) (bool, error) { return false, errNotGiven }

@@ -1,0 +1,77 @@
+package check
+
+import (
+	"errors"
+	"strings"
+
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	update "node-orchestrator.dev/orchestrator/api/update/v1alpha1"
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	"node-orchestrator.dev/orchestrator/internal/policy"
+	"node-orchestrator.dev/orchestrator/internal/updatepolicy"
+)
+
+func isZero(limit *intstr.IntOrString) bool {
+	return limit != nil && strings.HasPrefix(limit.String(), "0") && policy.Limit(limit).Value == 0
+}
+
+func (j *judge) updatePolicy(o *Object, p *update.NodeUpdatePolicy) {
+	spec, base := p.Spec, path{"spec"}
+	_, err := updatepolicy.Parse(spec)
+	if all, ok := errors.AsType[utilerrors.Aggregate](err); ok && !o.invalid {
+		for _, err := range all.Errors() {
+			if e, ok := errors.AsType[*field.Error](err); ok {
+				j.at(Error, o, o.pathOf(e.Field), causeOf(e), "correct it; until then the policy updates no node")
+			}
+		}
+	}
+	if isZero(spec.MaxUnavailable) {
+		j.at(Warning, o, base.to("maxUnavailable"), "no node is ever updated", "raise it to at least 1; to stop for a while, use spec.pause")
+	}
+	j.selected(o, &spec.Selector, "")
+	if gate := spec.HealthGate; gate != nil && gate.Prometheus != nil {
+		j.needKey(o, base.to("healthGate", "prometheus", "bearerTokenFrom"), gate.Prometheus.BearerTokenFrom)
+	}
+	if spec.Notify != nil {
+		j.needKey(o, base.to("notify", "urlFrom"), spec.Notify.URLFrom)
+	}
+}
+
+// needKey looks for an entry of a Secret in the orchestrator's namespace.
+func (j *judge) needKey(o *Object, at path, key *update.SecretKey) {
+	if key == nil || key.Name == "" {
+		return
+	}
+	home, err := j.world.home(j.ctx)
+	if err != nil {
+		j.unjudged(o, at, "Secret "+clip(key.Name), err)
+		return
+	}
+	if found := j.need(o, at.to("name"), "v1", "Secret", home, key.Name); found != nil && !j.admitting {
+		if secret := j.secret(found); secret != nil && len(secret.Data[key.Key]) == 0 {
+			j.at(Error, o, at.to("key"), found.describe()+" has no value for "+clip(key.Key), "add it, or correct the key")
+		}
+	}
+}
+
+func (j *judge) disruptionPolicy(o *Object, p *own.DisruptionPolicy) {
+	spec := p.Spec
+	for _, budget := range []struct {
+		field, stops string
+		limit        *intstr.IntOrString
+	}{
+		{"maxDisrupted", "fenced or updated", spec.MaxDisrupted},
+		{"maxDisruptedPerDomain", "fenced or updated", spec.MaxDisruptedPerDomain},
+		{"fencing.maxConcurrent", "fenced", spec.Fencing.MaxConcurrent},
+		{"fencing.maxConcurrentPerDomain", "fenced", spec.Fencing.MaxConcurrentPerDomain},
+		{"updates.maxConcurrent", "updated", spec.Updates.MaxConcurrent},
+		{"updates.maxConcurrentPerDomain", "updated", spec.Updates.MaxConcurrentPerDomain},
+	} {
+		if isZero(budget.limit) {
+			j.at(Warning, o, o.pathOf("spec."+budget.field), "with a budget of zero, no node is "+budget.stops, "raise it; to stop for a while, use a pause, which says who and why")
+		}
+	}
+}

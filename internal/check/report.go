@@ -1,0 +1,129 @@
+// Package check judges the objects that the orchestrator serves, in files, in a
+// cluster or on their way into one. It asks the workflows' own parsers, so that
+// it cannot disagree with them, and it contacts no device.
+package check
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"node-orchestrator.dev/orchestrator/internal/cli"
+)
+
+// Severity says how much a finding matters.
+type Severity string
+
+// The severities.
+const (
+	// Error is for what cannot work.
+	Error Severity = "error"
+	// Warning is for what is unwise.
+	Warning Severity = "warning"
+	// Note is for what could not be judged.
+	Note Severity = "note"
+)
+
+// Finding is one thing to tell. It never holds a Secret's value or a password.
+type Finding struct {
+	Severity Severity `json:"severity"`
+	File     string   `json:"file,omitempty"`
+	Line     int      `json:"line,omitempty"`
+	Object   string   `json:"object,omitempty"`
+	Field    string   `json:"field,omitempty"`
+	Cause    string   `json:"cause"`
+	Fix      string   `json:"fix"`
+}
+
+// Report is the result of a check.
+type Report struct {
+	// Checked counts the objects of our kinds, and Skipped the others.
+	Checked  int       `json:"checked"`
+	Skipped  int       `json:"skipped"`
+	Errors   int       `json:"errors"`
+	Warnings int       `json:"warnings"`
+	Findings []Finding `json:"findings"`
+}
+
+// findings gathers findings, each once.
+type findings struct {
+	all  []Finding
+	seen map[Finding]bool
+}
+
+func (f *findings) add(finding Finding) {
+	// A fault that concerns many nodes keeps the severity that it had first.
+	key := finding
+	if key.Severity = ""; f.seen[key] {
+		return
+	}
+	if f.seen == nil {
+		f.seen = map[Finding]bool{}
+	}
+	f.seen[key], f.all = true, append(f.all, finding)
+}
+
+func (f *findings) at(severity Severity, o *Object, at path, cause, fix string) {
+	f.add(Finding{Severity: severity, File: o.file, Line: o.line(at), Object: o.describe(), Field: at.String(), Cause: cause, Fix: fix})
+}
+
+func (f *findings) report(checked, skipped int) Report {
+	r := Report{Checked: checked, Skipped: skipped, Findings: append([]Finding{}, f.all...)}
+	slices.SortStableFunc(r.Findings, func(a, b Finding) int { return cmp.Or(strings.Compare(a.File, b.File), a.Line-b.Line) })
+	for _, finding := range r.Findings {
+		switch finding.Severity {
+		case Error:
+			r.Errors++
+		case Warning:
+			r.Warnings++
+		case Note:
+		}
+	}
+	return r
+}
+
+// Text writes a report for people, and for editors that follow file:line.
+func Text(out io.Writer, r Report) error {
+	var text strings.Builder
+	for _, f := range r.Findings {
+		place := f.File
+		if f.Line > 0 {
+			place = fmt.Sprintf("%s:%d", f.File, f.Line)
+		}
+		parts := slices.DeleteFunc([]string{place, string(f.Severity), f.Object, f.Field, f.Cause}, func(part string) bool { return part == "" })
+		fmt.Fprintf(&text, "%s\n    fix: %s\n", cli.Text(strings.Join(parts, ": ")), cli.Text(f.Fix))
+	}
+	fmt.Fprintf(&text, "Checked %s: %s, %s.", count(r.Checked, "object"), count(r.Errors, "error"), count(r.Warnings, "warning"))
+	if r.Skipped > 0 {
+		fmt.Fprintf(&text, " Passed over %d of other kinds.", r.Skipped)
+	}
+	_, err := fmt.Fprintln(out, text.String())
+	return err
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
+// some names the first few of a list.
+func some(names []string) string {
+	const shown = 5
+	if len(names) > shown {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+	}
+	return strings.Join(names, ", ")
+}
+
+// clip shortens a user's text for a message.
+func clip(text string) string {
+	const limit = 100
+	if len(text) > limit {
+		return strings.ToValidUTF8(text[:limit], "") + "..."
+	}
+	return text
+}

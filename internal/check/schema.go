@@ -1,0 +1,139 @@
+package check
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/listtype"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/objectmeta"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
+	metavalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	celconfig "k8s.io/apiserver/pkg/apis/cel"
+)
+
+// checkSchema does to an object what the API server does when it is created, and leaves it with its defaults.
+func (f *findings) checkSchema(ctx context.Context, o *Object, k kind, d definition) {
+	if _, ok := d.structural.Properties["status"]; ok {
+		delete(o.Object, "status")
+	}
+	f.checkKeys(o, o.node, nil)
+	f.checkMetadata(o, k)
+	shaper{findings: f, o: o, root: d.structural}.shape(o.Object, d.structural, nil)
+	if o.shapeless {
+		return
+	}
+	defaulting.Default(o.Object, d.structural)
+
+	errs := slices.Concat(validation.ValidateCustomResource(nil, o.Object, d.values), listtype.ValidateListSetsAndMaps(nil, d.structural, o.Object))
+	// Rules take for granted what the schema promises.
+	if !slices.ContainsFunc(errs, func(e *field.Error) bool {
+		return e.Type != field.ErrorTypeInvalid && e.Type != field.ErrorTypeDuplicate
+	}) {
+		broken, _ := d.rules().Validate(ctx, nil, d.structural, o.Object, nil, celconfig.RuntimeCELCostBudget)
+		errs = append(errs, slices.DeleteFunc(broken, func(e *field.Error) bool {
+			return slices.ContainsFunc(errs, func(earlier *field.Error) bool { return earlier.Field == e.Field })
+		})...)
+	}
+	slices.SortStableFunc(errs, func(a, b *field.Error) int { return strings.Compare(a.Field, b.Field) })
+	for _, e := range errs {
+		at := o.pathOf(e.Field)
+		cause, fix := causeOf(e), "correct the object"
+		if s := schemaAt(d.structural, at); s != nil && s.Description != "" {
+			fix = "go by the field's description: " + strings.Join(strings.Fields(s.Description), " ")
+		}
+		if _, pattern, ok := strings.Cut(e.Detail, " should match "); ok && strings.Contains(pattern, "|s|m|h)") {
+			cause, fix = "this is not a duration", "write a number and a unit, such as 90s, 5m or 1h30m"
+		}
+		o.invalid = true
+		f.at(Error, o, at, cause, fix)
+	}
+}
+
+// causeOf leaves out the value, which may be a password.
+func causeOf(e *field.Error) string {
+	detail := e.Detail
+	if _, rest, ok := strings.Cut(detail, " in body "); ok {
+		detail = "the value " + rest
+	}
+	switch e.Type {
+	case field.ErrorTypeRequired:
+		return cmp.Or(detail, "the field is required")
+	case field.ErrorTypeDuplicate:
+		return "an earlier entry has the same key"
+	default:
+		return cmp.Or(detail, e.Type.String())
+	}
+}
+
+// schemaAt returns the schema of a field, or of the nearest ancestor that has a description.
+func schemaAt(s *schema.Structural, at path) *schema.Structural {
+	described := s
+	for _, step := range at {
+		if s = cmp.Or(s.Items, child(s, step)); s == nil {
+			break
+		}
+		if s.Description != "" {
+			described = s
+		}
+	}
+	return described
+}
+
+func child(s *schema.Structural, key string) *schema.Structural {
+	if property, ok := s.Properties[key]; ok {
+		return &property
+	}
+	if s.AdditionalProperties != nil {
+		return s.AdditionalProperties.Structural
+	}
+	return nil
+}
+
+func textSchema() schema.Structural {
+	return schema.Structural{Generic: schema.Generic{Type: "string"}}
+}
+
+func textMapSchema() schema.Structural {
+	return schema.Structural{Generic: schema.Generic{Type: "object"}, AdditionalProperties: &schema.StructuralOrBool{Structural: new(textSchema())}}
+}
+
+func (f *findings) checkMetadata(o *Object, k kind) {
+	metadata, ok := o.Object["metadata"].(map[string]any)
+	if !ok {
+		metadata = map[string]any{}
+		o.Object["metadata"] = metadata
+	}
+	for key, s := range map[string]schema.Structural{"name": textSchema(), "namespace": textSchema(), "labels": textMapSchema(), "annotations": textMapSchema()} {
+		if metadata[key] != nil {
+			metadata[key] = shaper{findings: f, o: o, root: &s}.shape(metadata[key], &s, path{"metadata", key})
+		}
+	}
+	meta, _, unknown, err := objectmeta.GetObjectMetaWithOptions(o.Object, objectmeta.ObjectMetaOptions{ReturnUnknownFieldPaths: true})
+	if err != nil {
+		f.at(Error, o, path{"metadata"}, "the metadata cannot be read: "+err.Error(), "give that field a value of its type")
+		o.shapeless = true
+		return
+	}
+	for _, name := range unknown {
+		at := o.pathOf(name)
+		best, _ := nearest(at[len(at)-1], []string{"name", "namespace", "labels", "annotations", "generateName", "finalizers", "ownerReferences"})
+		f.at(Error, o, at, "there is no such field", "the nearest is metadata."+best)
+	}
+	// The server fills these in, or clears them.
+	if meta.Name == "" && meta.GenerateName != "" {
+		meta.Name = meta.GenerateName + "x"
+	}
+	if meta.Namespace = cmp.Or(meta.Namespace, metav1.NamespaceDefault); !k.namespaced {
+		meta.Namespace = ""
+		delete(metadata, "namespace")
+	}
+	for _, e := range metavalidation.ValidateObjectMeta(meta, k.namespaced, metavalidation.NameIsDNSSubdomain, field.NewPath("metadata")) {
+		f.at(Error, o, o.pathOf(e.Field), causeOf(e), "correct the metadata")
+	}
+}

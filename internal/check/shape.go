@@ -1,0 +1,180 @@
+package check
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
+)
+
+// shaper finds unknown fields and values of the wrong type. The API server's
+// messages for these quote the value and offer no fix. Where the intent is
+// plain it mends the object, so that one run also finds what lies behind.
+type shaper struct {
+	*findings
+	o      *Object
+	root   *schema.Structural
+	option *string
+}
+
+// shape returns the mended value.
+func (sh shaper) shape(value any, s *schema.Structural, at path) any {
+	if s.XPreserveUnknownFields {
+		return value
+	}
+	switch v := value.(type) {
+	case map[string]any:
+		if s.Type == "object" {
+			sh.fields(v, s, at)
+			return v
+		}
+	case []any:
+		if s.Type == "array" {
+			for i, item := range v {
+				v[i] = sh.shape(item, s.Items, at.to(index(i)))
+			}
+			return v
+		}
+	case string:
+		if s.Type == "string" || s.XIntOrString {
+			return v
+		}
+		if number, err := strconv.ParseInt(v, 10, 64); err == nil && s.Type == "integer" {
+			sh.at(Error, sh.o, at, "this is text, and must be a number", "remove the quotes")
+			return number
+		}
+	case int64:
+		if s.Type == "integer" || s.Type == "number" || s.XIntOrString {
+			return v
+		}
+		if s.Type == "string" {
+			return sh.unquoted("a number", fmt.Sprint(v), s, at)
+		}
+	case float64:
+		if s.Type == "number" {
+			return v
+		}
+		if v == math.Trunc(v) && math.Abs(v) < 1<<53 && (s.Type == "integer" || s.XIntOrString) {
+			return int64(v)
+		}
+		if s.Type == "string" || s.XIntOrString {
+			return sh.unquoted("a number", fmt.Sprint(v), s, at)
+		}
+	case bool:
+		if s.Type == "boolean" {
+			return v
+		}
+		if s.Type == "string" {
+			return sh.unquoted("a boolean", strconv.FormatBool(v), s, at)
+		}
+	}
+	want := map[string]string{
+		"object": "a map", "array": "a list", "string": "text", "integer": "a whole number", "number": "a number",
+		"boolean": "true or false, without quotes", "": "a count or a percentage",
+	}[s.Type]
+	fix := "write " + want
+	if s.Description != "" {
+		fix += ": " + strings.Join(strings.Fields(s.Description), " ")
+	} else if s.Type == "string" {
+		fix = "quote it if it starts with { or [, and otherwise write a single value"
+	}
+	sh.at(Error, sh.o, at, "this must be "+want, fix)
+	sh.o.invalid, sh.o.shapeless = true, true
+	return nil
+}
+
+// unquoted reports a value that YAML did not read as text, and returns it as it was written.
+func (sh shaper) unquoted(readAs, text string, s *schema.Structural, at path) string {
+	if found, ok := sh.o.find(at); ok {
+		text = found.value.Value
+	}
+	fix := "quote it"
+	if !sh.mayBeSecret(at) {
+		fix += ": " + strconv.Quote(clip(text))
+	}
+	if s.ValueValidation != nil && strings.Contains(s.ValueValidation.Pattern, "|s|m|h)") && readAs == "a number" {
+		fix, text = "give it a unit, such as "+clip(text)+"s", text+"s"
+	}
+	sh.at(Error, sh.o, at, "without quotes this is "+readAs+", and it must be text", fix)
+	return text
+}
+
+// enter notes the first key that is the user's own, such as an agent's option.
+func (sh shaper) enter(s *schema.Structural, key string) shaper {
+	if s.AdditionalProperties != nil && sh.option == nil {
+		sh.option = &key
+	}
+	return sh
+}
+
+// mayBeSecret is true of whatever lies under a key of the user's, bar labels and a few harmless options.
+func (sh shaper) mayBeSecret(at path) bool {
+	harmless := []string{"action", "ipport", "port", "plug", "lanplus", "ssl-insecure", "ssl_insecure"}
+	return sh.o.GetKind() == "Secret" || sh.option != nil && at[0] != "metadata" && !slices.Contains(harmless, strings.TrimPrefix(*sh.option, "--"))
+}
+
+func (sh shaper) fields(fields map[string]any, s *schema.Structural, at path) {
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		if len(at) == 0 && key == "metadata" {
+			continue // No CRD describes it.
+		}
+		value, name := fields[key], key
+		delete(fields, key)
+		if child(s, key) == nil {
+			if name = sh.unknown(s, at, key); name == "" || fields[name] != nil {
+				continue
+			}
+		}
+		if value != nil {
+			fields[name] = sh.enter(s, key).shape(value, child(s, name), at.to(key))
+		} else if s.AdditionalProperties != nil && at[0] != "metadata" {
+			sh.at(Warning, sh.o, at.to(key), "the entry has no value, so it is dropped", `give it one, or write "" for an empty one, which sets a flag`)
+		}
+	}
+}
+
+// unknown reports a field that s lacks. It returns the right name if only the spelling is wrong.
+func (sh shaper) unknown(s *schema.Structural, at path, key string) (meant string) {
+	names := slices.Sorted(maps.Keys(s.Properties))
+	best, distance := nearest(strings.NewReplacer("_", "", "-", "").Replace(key), names)
+	fix := "remove it; the fields here are " + strings.Join(names, ", ")
+	elsewhere := search(sh.root, key, nil)
+	if slices.Contains([]string{"suspend", "suspended", "pause", "paused", "disabled"}, strings.ToLower(key)) {
+		for _, name := range []string{"pauseRequests", "pause"} {
+			if found := search(sh.root, name, nil); found != nil {
+				fix, elsewhere = "to pause, use "+found.String(), nil
+			}
+		}
+	}
+	switch {
+	case distance == 0 || distance <= 2 && len(best) > 4 && elsewhere == nil && !strings.HasPrefix(fix, "to pause"):
+		fix, meant = "write "+best, best
+	case elsewhere != nil:
+		fix = "move it to " + elsewhere.String()
+	}
+	sh.at(Error, sh.o, at.to(key), "there is no such field", fix)
+	return meant
+}
+
+// search returns the place of a field of that name, preferring a shallow one.
+func search(s *schema.Structural, name string, at path) (best path) {
+	if s.Items != nil {
+		return search(s.Items, name, at.to("[]"))
+	}
+	for _, key := range slices.Sorted(maps.Keys(s.Properties)) {
+		if len(at) == 0 && key == "status" {
+			continue
+		}
+		if strings.EqualFold(key, name) {
+			return at.to(key)
+		}
+		if found := search(child(s, key), name, at.to(key)); found != nil && (best == nil || len(found) < len(best)) {
+			best = found
+		}
+	}
+	return best
+}
