@@ -120,7 +120,7 @@ func collect(policies []*update.Policy, document json.RawMessage) (_ []*update.P
 		err = errors.New("it is there twice")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s %s: %w", policyKind, policy.Name, err)
+		return nil, fmt.Errorf("%s %q: %w", policyKind, policy.Name, err)
 	}
 	return append(policies, policy), nil
 }

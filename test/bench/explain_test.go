@@ -116,6 +116,7 @@ func BenchmarkExplainAmong5000Nodes(b *testing.B) {
 			time.Sleep(600 * time.Millisecond) // longer than a status is reused
 		}
 	}
+	get("/api/v1/status", fmt.Sprintf(`"devices":{"total":%d,`, nodes))
 	b.ReportMetric(0, "ns/op")
 	for name, times := range took {
 		slices.Sort(times)

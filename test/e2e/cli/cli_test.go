@@ -31,7 +31,7 @@ func TestCommands(t *testing.T) {
 	})
 	l.alone("Leases", leases)
 	l.together(map[string]func(lab){"Advice": advice, "Observer": observer})
-	l.alone("Rival", rival)
+	l.together(map[string]func(lab){"Rival": rival, "AddonHistory": addonHistory})
 	l.alone("Failover", failover)
 }
 
@@ -100,6 +100,18 @@ func addons(l lab) {
 			{"name":"main","status":"FATAL_ERROR","steps":[{"name":"config","status":"COMPLETE"},{"name":"migrate","status":"FATAL_ERROR"}]}]}}}`)).
 		Do(l.Context()).Error())
 	l.await(3, []string{"status"}, "plan deploy of add-on default/dns has failed: Job migrate has failed")
+}
+
+// addonHistory asks the add-on process, which knows no nodes and no devices.
+func addonHistory(l lab) {
+	l.expect(1, []string{"history", "--workflow=addon"}, "a Lease named node-orchestrator-addons")
+	replica, err := l.cluster.StartReplica(l.Context(), sandbox.ReplicaOptions{Args: []string{"--workflows=addon"}, Env: []string{"POD_NAME="}})
+	l.must(err)
+	l.apply("{apiVersion: node-orchestrator.dev/v1alpha1, kind: Addon, metadata: {name: lost}, spec: {package: absent}}")
+	l.await(0, []string{"history", "--workflow=addon"}, "default/lost")
+	l.wantReply(l.fetch(http.DefaultClient, http.MethodGet, replica.AdminURL+"/api/v1/status"), http.StatusOK, `"workflows":[{"name":"addon"}]`)
+	l.wantReply(l.fetch(http.DefaultClient, http.MethodGet, replica.AdminURL+"/api/v1/nodes/fine"), http.StatusOK, "WorkflowOff")
+	l.must(replica.Stop())
 }
 
 type reply struct {
