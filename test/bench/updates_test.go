@@ -25,7 +25,7 @@ spec: {selector: {}, maxUnavailable: %d}
 `
 
 // BenchmarkRollout updates nodes that have one pod each, with the real agent in
-// this process. A simulated host takes time only to boot. A node's overhead is
+// this process. A simulated host takes time only to boot, 4 to 12 s. A node's overhead is
 // the rest of its time from the first order until it is schedulable again, as a
 // watch sees it, so it includes the agent's and the API server's share.
 func BenchmarkRollout(b *testing.B) {
@@ -35,7 +35,8 @@ func BenchmarkRollout(b *testing.B) {
 }
 
 func benchmarkRollout(b *testing.B, nodes, maxUnavailable int) {
-	const bootTime = 5 * time.Second
+	// Hosts that all took the same time would stay in step, and use the processor in bursts.
+	bootTime := func(i int) time.Duration { return 4*time.Second + time.Duration(i*7%20)*400*time.Millisecond }
 	must := func(err error) {
 		if b.Helper(); err != nil {
 			b.Fatal(err)
@@ -47,7 +48,7 @@ func benchmarkRollout(b *testing.B, nodes, maxUnavailable int) {
 	adding.SetLimit(8)
 	for i := range nodes {
 		adding.Go(func() (err error) {
-			options := sandbox.MachineOptions{Name: fmt.Sprintf("node-%03d", i), Heartbeat: 10 * time.Second, BootTime: bootTime}
+			options := sandbox.MachineOptions{Name: fmt.Sprintf("node-%03d", i), Heartbeat: 10 * time.Second, BootTime: bootTime(i)}
 			if machines[i], err = c.AddMachine(ctx, options); err == nil {
 				hosts[i], err = machines[i].AddHost(sandbox.HostOptions{})
 			}
@@ -62,9 +63,9 @@ func benchmarkRollout(b *testing.B, nodes, maxUnavailable int) {
 	must(err)
 
 	var (
-		overheads []time.Duration
-		wall      time.Duration
-		rounds    int
+		overheads     []time.Duration
+		wall, booting time.Duration
+		rounds        int
 	)
 	for b.Loop() {
 		rounds++
@@ -86,32 +87,31 @@ func benchmarkRollout(b *testing.B, nodes, maxUnavailable int) {
 		must(err)
 		must(c.Apply(ctx, fmt.Appendf(nil, rolloutPolicy, maxUnavailable)))
 		began := time.Now()
-		for _, took := range timeNodes(b, changes, nodes, maxUnavailable) {
-			overheads = append(overheads, took-bootTime)
-		}
+		took := timeNodes(b, changes, nodes, maxUnavailable)
 		wall += time.Since(began)
 		for i, host := range hosts {
+			overheads, booting = append(overheads, took[machines[i].Name]-bootTime(i)), booting+bootTime(i)
 			if host.Version() != version || host.Reboots() != rounds {
 				b.Fatalf("%s runs %s after %d reboots", machines[i].Name, host.Version(), host.Reboots())
 			}
 		}
 	}
 	slices.Sort(overheads)
-	perNode := wall / time.Duration(len(overheads))
+	count := time.Duration(len(overheads))
 	for unit, value := range map[string]time.Duration{
 		"overhead-p50-ms": overheads[len(overheads)/2], "overhead-p99-ms": overheads[len(overheads)*99/100],
-		"wall-ms/node": perNode,
-		// This also counts the time for which a free slot stands empty.
-		"slot-overhead-ms": perNode*time.Duration(maxUnavailable) - bootTime,
+		"wall-ms/node": wall / count,
+		// This also counts the time for which a free slot stands empty, as most do at the end.
+		"slot-overhead-ms": (wall*time.Duration(maxUnavailable) - booting) / count,
 	} {
 		b.ReportMetric(value.Seconds()*1000, unit)
 	}
 }
 
 // timeNodes returns each node's time from the order to prepare until its uncordon.
-func timeNodes(b *testing.B, changes watch.Interface, nodes, maxUnavailable int) (times []time.Duration) {
+func timeNodes(b *testing.B, changes watch.Interface, nodes, maxUnavailable int) map[string]time.Duration {
 	defer changes.Stop()
-	started, cordoned := map[string]time.Time{}, map[string]bool{}
+	started, cordoned, times := map[string]time.Time{}, map[string]bool{}, map[string]time.Duration{}
 	for len(times) < nodes {
 		var event watch.Event
 		select {
@@ -129,7 +129,7 @@ func timeNodes(b *testing.B, changes watch.Interface, nodes, maxUnavailable int)
 			}
 		case cordoned[name]:
 			delete(cordoned, name)
-			times = append(times, time.Since(started[name]))
+			times[name] = time.Since(started[name])
 		case started[name].IsZero() && node.Annotations[updates.WantedAnnotation] == string(update.Prepare):
 			started[name] = time.Now()
 		}

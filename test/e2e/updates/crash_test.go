@@ -68,7 +68,7 @@ func killedAtEveryWrite(s *scene) {
 	mu.Lock()
 	defer mu.Unlock()
 	all := fmt.Sprint(killed)
-	s.Log(len(killed), "kills:", all)
+	s.Log(len(killed), "kills")
 	for _, step := range []string{
 		"queue", "start", "perform", "exclude", "Excluding drain", "reboot", "verify", "soak", "succeed", "rest", "begin",
 		"eviction", "/leases", "node-" + n.Name, "shield false", "shield true", "no claim",

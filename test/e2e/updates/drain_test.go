@@ -69,10 +69,9 @@ func budgetBlocks(s *scene) {
 	s.says(b, "MaxUnavailable", a.Name)
 
 	// The short deadline is for the second attempt, so that a slow machine has had time to show the first.
-	s.policy(paused)
-	s.says(a, "Paused")
-	s.policy("backoff: 1h, drain: {timeout: 6s}")
-	s.says(a, "DrainBlocked", append(blocker, "within 6s", "skipped until")...)
+	timeout := s.shortDeadline(a)
+	s.policy("backoff: 1h, drain: {timeout: %s}", timeout)
+	s.says(a, "DrainBlocked", append(blocker, "within "+timeout.String(), "skipped until")...)
 	s.policy("backoff: 1h")
 	a.inService(0)
 	a.podSpared()

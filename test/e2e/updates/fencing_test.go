@@ -16,9 +16,6 @@ import (
 	"node-orchestrator.dev/orchestrator/test/sandbox"
 )
 
-// rebootTimeout leaves a loaded machine time to take the order, and then to be seen waiting.
-const rebootTimeout = 10 * time.Second
-
 func (n *node) fenceSpec() fencing.FenceAgentsRemediationSpec {
 	return fencing.FenceAgentsRemediationSpec{Agent: "fence_builtin_redfish", SharedParameters: n.Redfish.Params()}
 }
@@ -57,6 +54,7 @@ func (n *node) fenced() time.Time {
 func (s *scene) lostInReboot(a *node, whileDown func()) {
 	b := s.node("b")
 	a.host.FailNextBoot(sandbox.NeverReturns)
+	rebootTimeout := s.shortDeadline(a)
 	ordering := s.before(a.path(), `"event":"reboot"`)
 	s.policy("maxUnavailable: 2, canary: {selector: {matchLabels: {which: a}}}, timeouts: {reboot: %s}", rebootTimeout)
 	ordering(func() {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -42,6 +43,10 @@ func (l *lab) newScene(t *testing.T) *scene {
 			lines := slices.DeleteFunc(strings.Split(l.replica.Log(), "\n"), func(line string) bool { return !strings.Contains(line, s.name) })
 			t.Log(strings.Join(lines[max(0, len(lines)-60):], "\n"))
 		}
+		// What is left would only slow the replica's restarts. Not every story ends with a policy.
+		ctx := context.WithoutCancel(t.Context())
+		_ = s.policies().Delete(ctx, s.name, metav1.DeleteOptions{})
+		s.must(l.Core.Nodes().DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "pool=" + s.name}))
 	})
 	return s
 }
@@ -55,7 +60,15 @@ func (s *scene) must(err error) {
 
 func (s *scene) eventually(check func(context.Context) error) {
 	s.Helper()
-	sandbox.Eventually(s.T, check)
+	sandbox.Eventually(s.T, func(ctx context.Context) error {
+		began := time.Now()
+		err := check(ctx)
+		if err != nil {
+			// With many stories asking at once, a fixed pace would starve the product on a slow machine.
+			time.Sleep(min(50*time.Millisecond+3*time.Since(began), 2*time.Second))
+		}
+		return err
+	})
 }
 
 func (s *scene) until(what string, holds func() bool) {
@@ -124,6 +137,16 @@ const policyFormat = "{apiVersion: node-orchestrator.dev/v1alpha1, kind: NodeUpd
 func (s *scene) policy(format string, args ...any) {
 	s.Helper()
 	s.apply("# A policy\n"+policyFormat, s.name, "selector: {matchLabels: {pool: "+s.name+"}}, "+fmt.Sprintf(format, args...))
+}
+
+// shortDeadline pauses the policy, and returns a time in which this machine, as
+// loaded as it is, gets through a few steps. It is for deadlines that must pass.
+func (s *scene) shortDeadline(n *node) time.Duration {
+	s.Helper()
+	began := time.Now()
+	s.policy(paused)
+	s.says(n, "Paused")
+	return min(4*time.Second+3*time.Since(began), sandbox.Patience/2).Round(time.Second)
 }
 
 func (s *scene) policies() dynamic.ResourceInterface {

@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/rest"
 
 	"node-orchestrator.dev/orchestrator/test/sandbox"
@@ -26,8 +27,15 @@ type story struct {
 	play func(*scene)
 }
 
-// sideBySide leave the replica running. Each has its own policy, nodes and namespace.
+// sideBySide leave the replica running. Each has its own policy, nodes and
+// namespace. Those that wait longest come first.
 var sideBySide = []story{
+	{"the health gate", healthGate},
+	{"U03 the policy is deleted mid-drain", policyDeleted},
+	{"U05 a budget allows no eviction", budgetBlocks},
+	{"U08 the canary fails the gate", canaryFailsGate},
+	{"Rule14 U08 the canary never returns, under a health check", neverReturnsUnderCheck},
+	{"Rule14 a remediation waits for the deadline", remediationWaits},
 	{"a minimal policy, the agent's binary and the metrics", minimalPolicy},
 	{"a sentinel on another Linux", sentinel},
 	{"the v0.1 agent", legacyAgent},
@@ -35,19 +43,13 @@ var sideBySide = []story{
 	{"pin", pin},
 	{"pause, abort and retry", pauseAndAbort},
 	{"load balancers and notices", loadBalancersAndNotices},
-	{"the health gate", healthGate},
 	{"a step fails", stepFails},
-	{"U03 the policy is deleted mid-drain", policyDeleted},
 	{"U04 the Node is deleted and its name reused", nameReused},
-	{"U05 a budget allows no eviction", budgetBlocks},
 	{"U06 two budgets select one pod", twoBudgets},
 	{"U07 an uncordon and a pod after the drain", podLands},
-	{"U08 the canary fails the gate", canaryFailsGate},
 	{"U09 the window closes during the drain", windowCloses},
 	{"U10 a control-plane node is down", controlPlaneDown},
 	{"U11 each node states its reason", fourReasons},
-	{"Rule14 U08 the canary never returns, under a health check", neverReturnsUnderCheck},
-	{"Rule14 a remediation waits for the deadline", remediationWaits},
 	{"Rule14 a node that fails while draining is fenced at once", failsWhileDraining},
 	{"agents that cannot be driven", undrivenAgents},
 	{"garbage in the markers", garbageMarkers},
@@ -83,11 +85,15 @@ func TestUpdates(t *testing.T) {
 	}
 	run := func(s story) { t.Run(s.name, func(t *testing.T) { s.play(l.newScene(t)) }) }
 	// They mostly wait, and t.Parallel would run only one for each processor.
-	var playing sync.WaitGroup
+	var playing errgroup.Group
+	playing.SetLimit(8)
 	for _, s := range sideBySide {
-		playing.Go(func() { run(s) })
+		playing.Go(func() error {
+			run(s)
+			return nil
+		})
 	}
-	playing.Wait()
+	_ = playing.Wait() // Each story reports for itself.
 	for _, s := range inTurn {
 		run(s)
 	}
