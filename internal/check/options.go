@@ -95,7 +95,7 @@ func (d *devices) checkNode(node string) {
 			o, at = own, keyIn(own, fault.Key)
 		}
 		switch {
-		case d.standIns && strings.Contains(value, "slice") && !strings.Contains(fault.Message, "valid template"):
+		case d.standIns && dependsOnName(value, fault):
 			// Only a real node's name can tell what such a value comes to.
 		case o != d.o && d.admitting:
 			// The Secret may be next in the same kubectl apply, and even its keys are not the asker's to see.
@@ -106,6 +106,12 @@ func (d *devices) checkNode(node string) {
 			d.reportFault(d.severity(node), o, at, fault, node)
 		}
 	}
+}
+
+// dependsOnName says that another node's name could make a templated value right.
+func dependsOnName(value string, fault fence.Fault) bool {
+	return strings.Contains(value, ".NodeName") &&
+		(strings.Contains(fault.Message, " longer than ") || strings.Contains(value, "slice") && strings.Contains(fault.Message, " must be "))
 }
 
 func (d *devices) named(message, node string) string {

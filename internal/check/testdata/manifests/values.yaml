@@ -56,3 +56,12 @@ spec:
     spec: # warning: --ip is required, unless the Secret
       agent: fence_builtin_ipmi
       sharedparameters: {--username: admin}
+---
+apiVersion: fence-agents-remediation.medik8s.io/v1alpha1
+kind: FenceAgentsRemediationTemplate
+metadata: {name: short-names, namespace: fencing}
+spec:
+  template:
+    spec:
+      agent: fence_builtin_ipmi
+      sharedparameters: {--ip: "{{.NodeName}}", --username: "{{.NodeName}}"}
