@@ -51,7 +51,7 @@ func (s *nodeSubject) permit(ctx context.Context) *machine.Permit {
 	if _, next := s.notes.next.get(s.node.Name); !next {
 		return nil
 	}
-	verdicts := s.plan(ctx, s.policy, s.fleet(s.policy)).Verdicts
+	verdicts := s.plan(ctx, s.policy, s.fleet(s.policy), s.node.Name).Verdicts
 	if i := slices.IndexFunc(verdicts, func(v rollout.Verdict) bool { return v.Name == s.node.Name }); i >= 0 && verdicts[i].Permit != nil {
 		// The plan is for the version that the cache shows.
 		if verdicts[i].Offered == Read(s.node).Offered {

@@ -80,8 +80,8 @@ func (b blocking) obstacle(node string) machine.Obstacle {
 	return machine.Obstacle{}
 }
 
-func (w *Workflow) leased(ctx context.Context, node string) machine.Obstacle {
-	if last, found := w.notes.leased.get(node); found && last.fresh(w.Clock.Now(), 0) {
+func (w *Workflow) leased(ctx context.Context, node string, anyAge bool) machine.Obstacle {
+	if last, found := w.notes.leased.get(node); found && (anyAge || last.fresh(w.Clock.Now(), 0)) {
 		return last.value
 	}
 	var o machine.Obstacle
@@ -100,7 +100,9 @@ func leaseTaken(holder string) string {
 }
 
 // plan is the fleet's plan. It wakes in time to ask again whatever cannot be watched.
-func (w *Workflow) plan(ctx context.Context, p *readPolicy, fleet rollout.Fleet) rollout.Plan {
+// A plan that is for one node's sake renews only what is known of that node's
+// Lease, or on a slow API server each starting node would read all the others'.
+func (w *Workflow) plan(ctx context.Context, p *readPolicy, fleet rollout.Fleet, sake string) rollout.Plan {
 	polling := false
 	plan := fleet.Plan(func(m rollout.Member, pool *disruption.Pool) (o machine.Obstacle) {
 		node := w.Caches.Node(m.Name)
@@ -112,7 +114,7 @@ func (w *Workflow) plan(ctx context.Context, p *readPolicy, fleet rollout.Fleet)
 			o = cmp.Or(w.query(ctx, p, time.Time{}).obstacle(), w.blockingPods(ctx, p, "").obstacle(m.Name))
 		}
 		if !o.Stands() {
-			o = w.leased(ctx, m.Name)
+			o = w.leased(ctx, m.Name, sake != "" && sake != m.Name)
 		}
 		polling = polling || o.Stands()
 		return o

@@ -73,7 +73,7 @@ func (s *policySubject) Facts(ctx context.Context, record rollout.Record) (rollo
 	s.read = s.reader.policy(s.policy)
 	s.nodes = s.fleet(s.read)
 	s.nodes.Record = record
-	s.planned = s.plan(ctx, s.read, s.nodes)
+	s.planned = s.plan(ctx, s.read, s.nodes, "")
 	facts := rollout.Facts{
 		PolicyUID: string(s.policy.UID), Members: s.nodes.Members, Wake: s.planned.Wake,
 		Resume: request(s.policy.Annotations, own.ResumeAnnotation), Retry: request(s.policy.Annotations, own.RetryAnnotation),
