@@ -1,12 +1,14 @@
 {{- define "orchestrator.addonClusterRules" }}
 - {apiGroups: [node-orchestrator.dev], resources: [addons, addonpackages], verbs: [get, list, watch]}
-- {apiGroups: [node-orchestrator.dev], resources: [addons, addons/status], verbs: [patch, update]}
+- {apiGroups: [node-orchestrator.dev], resources: [addons], verbs: [patch]}
+- {apiGroups: [node-orchestrator.dev], resources: [addons/status], verbs: [update]}
+- {apiGroups: [""], resources: [namespaces], verbs: [get]}
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 {{- end }}
 
 {{- define "orchestrator.addonNamespaceRules" }}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [node-orchestrator-addons], verbs: [get, list, watch, update]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [node-orchestrator-addons], verbs: [get, watch, update]}
 - {apiGroups: [""], resources: [configmaps], verbs: [create]}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [node-orchestrator-ledger], verbs: [get, update]}
 {{- end }}

@@ -6,7 +6,7 @@ metadata:
   name: node-orchestrator-agent
   namespace: {{ quote $namespace }}
 {{- include "orchestrator.grant" (dict "name" "node-orchestrator-agent" "account" "node-orchestrator-agent" "accountNamespace" $namespace
-  "rules" `- {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}`) }}
+  "rules" `- {apiGroups: [""], resources: [nodes], verbs: [get, watch, patch]}`) }}
 ---
 # RBAC cannot say "its own Node". A pod's token names the node that it runs on.
 apiVersion: admissionregistration.k8s.io/v1

@@ -16,6 +16,8 @@
 {{- if has "remediation" $c.workflows }}
 - {apiGroups: [""], resources: [pods], verbs: [list, delete]}
 - {apiGroups: [fence-agents-remediation.medik8s.io], resources: [fenceagentsremediations, fenceagentsremediations/status, fenceagentsremediationtemplates/status], verbs: [patch]}
+# For an operator's drill, power-on or retry.
+- {apiGroups: [fence-agents-remediation.medik8s.io], resources: [fenceagentsremediations], verbs: [create, delete]}
 {{- end }}
 {{- if has "health" $c.workflows }}
 - {apiGroups: [remediation.medik8s.io], resources: [nodehealthchecks], verbs: [patch]}
@@ -24,7 +26,7 @@
 {{- if has "update" $c.workflows }}
 - {apiGroups: [node-orchestrator.dev], resources: [nodeupdatepolicies], verbs: [patch]}
 - {apiGroups: [node-orchestrator.dev], resources: [nodeupdatepolicies/status], verbs: [update]}
-- {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
 - {apiGroups: [apps], resources: [daemonsets], verbs: [get]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}

@@ -1,8 +1,8 @@
 package sandbox
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -26,7 +26,6 @@ const (
 type AgentOptions struct {
 	// Args are appended, so they override the sandbox's own flags. "--api-socket=" makes room for a sentinel.
 	Args  []string
-	Token string // for the API server, instead of the administrator's
 }
 
 // Agent is a node agent that is kept as a DaemonSet would keep it: it dies when
@@ -53,13 +52,18 @@ func (h *Host) StartAgent(opts AgentOptions) (*Agent, error) {
 		return nil, err
 	}
 	c, kubeconfig := h.machine.cluster, filepath.Join(h.dir, "kubeconfig")
-	if err := writeKubeconfig(kubeconfig, c.addr, cmp.Or(opts.Token, c.Config.BearerToken)); err != nil {
+	token, err := c.agentToken(h.ctx, h.machine.Name)
+	if err != nil {
 		return nil, err
 	}
-	args := append([]string{
-		"agent", "--kubeconfig=" + kubeconfig, "--node-name=" + h.machine.Name, "--api-socket=" + h.Socket(), "--boot-id-file=" + h.bootIDFile(),
+	args, err := chartArgs(agentName, h.machine.Name)
+	if err := errors.Join(err, writeKubeconfig(kubeconfig, c.addr, token)); err != nil {
+		return nil, err
+	}
+	args = slices.Concat(args, []string{
+		"--kubeconfig=" + kubeconfig, "--api-socket=" + h.Socket(), "--boot-id-file=" + h.bootIDFile(),
 		"--check-interval=" + agentCheckInterval.String(), "--reboot-grace=" + agentRebootGrace.String(),
-	}, opts.Args...)
+	}, opts.Args)
 	a := h.newAgent()
 	a.start = func() (func(), error) {
 		p, err := proc.Start(exec.Command(binary, args...), a.LogPath)

@@ -142,8 +142,8 @@ func (c *Cluster) AggregateRemediators(ctx context.Context) error {
 	})
 }
 
-// AgentToken returns a token of the chart's agent account that names a node, as that of a pod on it does.
-func (c *Cluster) AgentToken(ctx context.Context, node string) (string, error) {
+// agentToken returns a token of the chart's agent account that names a node, as that of a pod on it does.
+func (c *Cluster) agentToken(ctx context.Context, node string) (string, error) {
 	request, err := c.Core.ServiceAccounts(metav1.NamespaceSystem).CreateToken(ctx, agentName, &authenticationv1.TokenRequest{
 		Spec: authenticationv1.TokenRequestSpec{BoundObjectRef: &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Node", Name: node}},
 	}, metav1.CreateOptions{})

@@ -1,13 +1,13 @@
 package sandbox
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -19,9 +19,10 @@ import (
 // ReplicaOptions configure one `orchestrator run`. All are optional.
 type ReplicaOptions struct {
 	NodeName string   // --node-name
-	Args     []string // appended, so they override the sandbox's own flags
+	Args     []string // appended, so they override the chart's flags and the sandbox's
 	Env      []string // appended to this process's environment
-	Token    string   // for the API server, instead of the administrator's
+	Token    string   // for the API server, instead of one of the chart's account
+	Addons bool // be the chart's add-on Deployment, not its controller
 	Proxied  bool     // reach the API server through Replica.Proxy
 	// Binary is the program to run. The default is built from this repository,
 	// with the race detector if this process has it.
@@ -76,18 +77,31 @@ func (c *Cluster) NewReplica(opts ReplicaOptions) (*Replica, error) {
 		}
 		server = r.Proxy.Addr()
 	}
+	workload := controllerName
+	if opts.Addons {
+		workload = addonsName
+	}
+	if r.args, err = chartArgs(workload, opts.NodeName); err != nil {
+		return nil, err
+	}
+	if opts.Token == "" {
+		if opts.Token, err = c.Token(c.ctx, Namespace, workload); err != nil {
+			return nil, err
+		}
+	}
 	kubeconfig := filepath.Join(dir, "kubeconfig")
 	metrics, metricsErr := proc.FreeAddr()
 	admin, adminErr := proc.FreeAddr()
 	if err := errors.Join(metricsErr, adminErr, os.Mkdir(r.DataDir, 0o700),
-		writeKubeconfig(kubeconfig, server, cmp.Or(opts.Token, c.Config.BearerToken))); err != nil {
+		writeKubeconfig(kubeconfig, server, opts.Token)); err != nil {
 		return nil, err
 	}
 	r.MetricsURL, r.AdminURL = "http://"+metrics, "http://"+admin
-	r.args = append([]string{
-		"run", "--kubeconfig=" + kubeconfig, "--namespace=" + Namespace, "--data-dir=" + r.DataDir,
-		"--metrics-addr=" + metrics, "--admin-addr=" + admin, "--node-name=" + opts.NodeName,
-	}, opts.Args...)
+	// These stand in for a pod's own files and ports, and for the image with the real fence agents.
+	r.args = slices.Concat(r.args, []string{
+		"--kubeconfig=" + kubeconfig, "--data-dir=" + r.DataDir,
+		"--metrics-addr=" + metrics, "--admin-addr=" + admin, "--admission-addr=", "--builtin-drivers=false",
+	}, opts.Args)
 
 	c.onClose(r.Kill)
 	c.mu.Lock()

@@ -35,6 +35,11 @@ spec:
   names: {kind: %[1]s, plural: %[2]s}
   versions:
   - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: vendor, labels: {rbac.ext-remediation/aggregate-to-ext-remediation: "true"}}
+rules: [{apiGroups: [example.com], resources: ["*"], verbs: [get, list, watch, create, update, patch, delete]}]
 `
 
 type scenario struct {
@@ -110,6 +115,7 @@ func (s *scene) installVendor(name, scope string) {
 	for _, kind := range []string{name + "Remediation", name + "RemediationTemplate"} {
 		s.must(s.cluster.Apply(s.Context(), fmt.Appendf(nil, vendorCRD, kind, plural(kind), scope)))
 	}
+	s.must(s.cluster.AggregateRemediators(s.Context()))
 }
 
 func TestOnOurCRDs(t *testing.T) {
