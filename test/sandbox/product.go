@@ -21,9 +21,5 @@ func (c *Cluster) Command(ctx context.Context, args ...string) (*exec.Cmd, error
 
 // StartAddonReplica starts the add-on workflow's process, under the chart's account for it.
 func (c *Cluster) StartAddonReplica(ctx context.Context) (*Replica, error) {
-	token, err := c.Token(ctx, Namespace, addonsName)
-	if err != nil {
-		return nil, err
-	}
-	return c.StartReplica(ctx, ReplicaOptions{Token: token, Args: []string{"--workflows=addon"}})
+	return c.StartReplica(ctx, ReplicaOptions{Addons: true})
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -35,20 +34,13 @@ var markerKeys = []string{api.WantedAnnotation, api.ActiveAnnotation, api.StateA
 type scene struct {
 	testing.TB
 	cluster *sandbox.Cluster
-	token   string
 	machine *sandbox.Machine
 	host    *sandbox.Host
 }
 
 func newCluster(t testing.TB) scene {
 	s := scene{TB: t, cluster: sandbox.ForTest(t, sandbox.Options{})}
-	// The account has the permissions that the agent's page lists, and no others.
-	s.must(s.cluster.AddAccount(t.Context(), sandbox.Account{Namespace: "default", Name: "agent", ClusterRules: []rbacv1.PolicyRule{
-		{APIGroups: []string{""}, Resources: []string{"nodes"}, Verbs: []string{"get", "watch", "patch"}},
-	}}))
 	var err error
-	s.token, err = s.cluster.Token(t.Context(), "default", "agent")
-	s.must(err)
 	return s
 }
 
@@ -71,7 +63,7 @@ func (s *scene) must(err error) {
 }
 
 func (s *scene) start(args ...string) *sandbox.Agent {
-	agent, err := s.host.StartAgent(sandbox.AgentOptions{Args: args, Token: s.token})
+	agent, err := s.host.StartAgent(sandbox.AgentOptions{Args: args})
 	s.must(err)
 	return s.keep(agent)
 }

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"testing"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,35 +26,6 @@ import (
 
 const namespace = "default"
 
-// access allows Secrets in one namespace only, as a real installation does.
-const access = `
-{apiVersion: v1, kind: ServiceAccount, metadata: {name: checker}}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: {name: checker}
-rules:
-- {apiGroups: [""], resources: [nodes, pods, events, configmaps], verbs: ["*"]}
-- {apiGroups: [coordination.k8s.io, fence-agents-remediation.medik8s.io, remediation.medik8s.io, node-orchestrator.dev], resources: ["*"], verbs: ["*"]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {name: checker}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: checker}
-subjects: [{kind: ServiceAccount, name: checker, namespace: default}]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata: {name: checker}
-rules: [{apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: checker}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: checker}
-subjects: [{kind: ServiceAccount, name: checker, namespace: default}]
-`
-
 type lab struct {
 	*sandbox.Cluster
 	replica *sandbox.Replica
@@ -63,12 +33,8 @@ type lab struct {
 
 func newLab(t *testing.T, crds string) *lab {
 	l := &lab{Cluster: sandbox.ForTest(t, sandbox.Options{CRDs: []string{crds}})}
-	must(t, l.Apply(t.Context(), []byte(access)))
-	token, err := l.Core.ServiceAccounts(namespace).CreateToken(t.Context(), "checker", &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
-	must(t, err)
-	l.replica, err = l.StartReplica(t.Context(), sandbox.ReplicaOptions{
-		Token: token.Status.Token, Args: []string{"--workflows=remediation", "--device-check-interval=2s"},
-	})
+	var err error
+	l.replica, err = l.StartReplica(t.Context(), sandbox.ReplicaOptions{Args: []string{"--workflows=remediation", "--device-check-interval=2s"}})
 	must(t, err)
 	return l
 }
