@@ -23,6 +23,7 @@ var chapters = []chapter{
 	{"A whole rack goes silent, and is left alone", holdDeadRack},
 	{"An OS update rolls through a rack, canary first", rollOutUpdate},
 	{"A bad update is halted at the canary", haltBadUpdate},
+	{"An add-on is installed, and upgraded", installAddon},
 }
 
 func main() {
