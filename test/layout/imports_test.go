@@ -48,9 +48,9 @@ func within(path, dir string) bool { return path == dir || strings.HasPrefix(pat
 // product visits every source file that is not a test.
 func product(t *testing.T, visit func(path string, file *ast.File)) {
 	count := 0
-	err := filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
+	err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		name := strings.TrimPrefix(filepath.ToSlash(path), root+"/")
-		if name == "test" || name == ".git" || name == ".cache" {
+		if err == nil && entry.IsDir() && (name == "test" || name == ".git" || name == ".cache") {
 			return fs.SkipDir
 		}
 		if err != nil || !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") {
