@@ -1,13 +1,14 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
 
 	"node-orchestrator.dev/orchestrator/internal/cli"
-	"node-orchestrator.dev/orchestrator/internal/kube"
+	"node-orchestrator.dev/orchestrator/internal/leader/locate"
 	"node-orchestrator.dev/orchestrator/internal/uninstall"
 )
 
@@ -27,8 +28,11 @@ func addUninstall(root *cobra.Command) {
 			if err != nil {
 				return err
 			}
-			if cluster.Namespace == "" {
-				clients.Namespace = kube.Name
+			// An earlier run may have removed the Lease.
+			if namespace, err := locate.Namespace(ctx, clients, cluster.Namespace); err == nil {
+				clients.Namespace = namespace
+			} else if !errors.Is(err, locate.ErrNotFound) {
+				return err
 			}
 			if !dryRun {
 				if err := uninstall.CheckStopped(ctx, clients); err != nil {

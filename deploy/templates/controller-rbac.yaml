@@ -6,10 +6,9 @@
 - {apiGroups: [node-orchestrator.dev], resources: [disruptionpolicies, nodeupdatepolicies, addons], verbs: [get, list, watch]}
 # The Leases of the tools that we replace, wherever they run, and the kubelets' heartbeats.
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch]}
-{{- if $c.admin.tlsSecret }}
+# For the admin port, when it demands tokens.
 - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
 - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
-{{- end }}
 {{- if not $c.observeOnly }}
 - {apiGroups: [""], resources: [nodes], verbs: [patch]}
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}
@@ -70,6 +69,14 @@ metadata:
 {{- range prepend $c.secretNamespaces .Release.Namespace | uniq }}
 {{- include "orchestrator.grant" (merge (dict "name" "node-orchestrator-secrets" "namespace" . "rules" `- {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}`) $us) }}
 {{- end }}
+---
+# Bind this to whoever may read the admin port with a token.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: node-orchestrator-reader
+rules:
+  - {nonResourceURLs: [/node-orchestrator/admin], verbs: [get]}
 ---
 # Lets any health check, ours or NHC, use our remediations.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -75,12 +75,12 @@ func (s Session) Diff(ctx context.Context, name string, settings Settings) (diff
 func (s Session) revision(ctx context.Context, c *change, cluster *objects) (*revision.Rendered, error) {
 	instance := c.instance()
 	if c.current != nil && render.NeedsSeed(c.pkg) {
-		secret, err := kube.Found(s.Core.Secrets(s.Namespace).Get(ctx, c.current.Name+"-addon-seed", metav1.GetOptions{}))
+		secret, err := kube.Found(s.Core.Secrets(s.Namespace).Get(ctx, render.SeedSecret(c.current.Name), metav1.GetOptions{}))
 		if err != nil {
 			return nil, fmt.Errorf("the seed of the add-on's random values: %w", err)
 		}
 		if secret != nil {
-			instance.Seed = secret.Data["seed"]
+			instance.Seed = secret.Data[render.SeedKey]
 		}
 	}
 	instance.Namespaced = func(kind schema.GroupVersionKind) (namespaced, known bool, err error) {

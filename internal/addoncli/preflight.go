@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"node-orchestrator.dev/orchestrator/internal/kube"
+	"node-orchestrator.dev/orchestrator/internal/leader/locate"
 )
 
 const (
@@ -36,7 +37,7 @@ func (s Session) checkAccount(ctx context.Context, name string) error {
 
 // renewed returns when an add-on controller last renewed its Lease. known is false if the user may not look.
 func (s Session) renewed(ctx context.Context) (last time.Time, known bool) {
-	leases, err := s.Leases.Leases(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + kube.Name + "-addons"})
+	leases, err := s.Leases.Leases(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + locate.Addons})
 	if err != nil {
 		return last, false
 	}

@@ -37,7 +37,9 @@ func nextStep(record *machine.Record) string {
 		return "check that the machine is on"
 	case machine.AwaitingRestore:
 		return "try again to restore power"
-	case machine.Restoring, machine.WatchingPower, machine.AwaitingReturn:
+	case machine.Restoring, machine.WatchingPower:
+		return "finish if the machine is on, and otherwise power it on"
+	case machine.AwaitingReturn:
 		return "finish"
 	}
 	return ""

@@ -26,6 +26,7 @@ import (
 	"node-orchestrator.dev/orchestrator/internal/footprint"
 	"node-orchestrator.dev/orchestrator/internal/kube"
 	"node-orchestrator.dev/orchestrator/internal/leader"
+	"node-orchestrator.dev/orchestrator/internal/leader/locate"
 	"node-orchestrator.dev/orchestrator/internal/metrics"
 	"node-orchestrator.dev/orchestrator/internal/policy"
 	"node-orchestrator.dev/orchestrator/store"
@@ -167,14 +168,14 @@ func (f diskFault) Error() string { return "stopping after a disk fault: " + f.c
 func (s *service) assemble() error {
 	election := leader.Options{
 		Client: s.clients.Election, Namespace: s.Namespace, Identity: s.store.Identity(), NodeName: s.NodeName,
-		LeaseDuration: s.LeaseDuration, Log: s.Log, Name: kube.Name, Annotations: s.advertised,
+		LeaseDuration: s.LeaseDuration, Log: s.Log, Name: locate.Armed, Annotations: s.advertised,
 	}
 	wire := s.assembleNodeWorkflows
 	if s.term = s.lead; s.Workflows[0] == addonWorkflow {
-		election.Name, wire, s.term = kube.Name+"-addons", s.assembleAddons, s.leadAddons
+		election.Name, wire, s.term = locate.Addons, s.assembleAddons, s.leadAddons
 	}
 	if s.ObserveOnly {
-		election.Name += "-observer" // An observer must never keep an armed replica from leading.
+		election.Name = locate.Observer // An observer must never keep an armed replica from leading.
 	}
 	s.elector = leader.New(election)
 	if err := wire(); err != nil {

@@ -14,11 +14,12 @@ import (
 	health "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/internal/kube"
+	"node-orchestrator.dev/orchestrator/internal/leader/locate"
 	"node-orchestrator.dev/orchestrator/internal/nodelease"
 )
 
 // elections are the Leases of our own processes.
-var elections = []string{kube.Name, kube.Name + "-addons", kube.Name + "-observer"}
+var elections = []string{locate.Armed, locate.Addons, locate.Observer}
 
 // CheckStopped returns an error if a replica is running, which would put back
 // what is removed. It watches a Lease that looks held until it is renewed or runs out.

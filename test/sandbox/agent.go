@@ -25,7 +25,7 @@ const (
 // AgentOptions configure one `orchestrator agent`. All are optional.
 type AgentOptions struct {
 	// Args are appended, so they override the sandbox's own flags. "--api-socket=" makes room for a sentinel.
-	Args  []string
+	Args []string
 }
 
 // Agent is a node agent that is kept as a DaemonSet would keep it: it dies when

@@ -22,7 +22,7 @@ type ReplicaOptions struct {
 	Args     []string // appended, so they override the chart's flags and the sandbox's
 	Env      []string // appended to this process's environment
 	Token    string   // for the API server, instead of one of the chart's account
-	Addons bool // be the chart's add-on Deployment, not its controller
+	Addons   bool     // be the chart's add-on Deployment, not its controller
 	Proxied  bool     // reach the API server through Replica.Proxy
 	// Binary is the program to run. The default is built from this repository,
 	// with the race detector if this process has it.

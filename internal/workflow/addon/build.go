@@ -7,8 +7,6 @@ import (
 	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -30,35 +28,9 @@ type build struct {
 	seeded bool
 }
 
-// conventionsOf converts an Addon's placement.
-func conventionsOf(in addons.Inputs) placement.Conventions {
-	p := in.Placement
-	c := placement.Conventions{
-		Tolerations: p.Tolerations, OSType: p.OSType, HashConfig: p.RollOnChange, Variant: in.Variant, Namespaces: merge(p.Namespaces),
-	}
-	if p.Namespace != "" {
-		c.Namespaces["*"] = p.Namespace
-	}
-	list := func(quantities map[string]resource.Quantity) corev1.ResourceList {
-		out := corev1.ResourceList{}
-		for name, quantity := range quantities {
-			out[corev1.ResourceName(name)] = quantity
-		}
-		return out
-	}
-	for _, entry := range p.ComponentResources {
-		if r := entry.ResourceRequirements; r != nil {
-			c.Resources = append(c.Resources, placement.ComponentResources{
-				Name: entry.ComponentName, Requirements: &corev1.ResourceRequirements{Limits: list(r.Limits), Requests: list(r.Requests)},
-			})
-		}
-	}
-	return c
-}
-
 // target is the namespace of the add-on's objects.
 func (s *session) target(in *inputs) string {
-	return conventionsOf(in.pinned.Inputs).Namespace(s.addon.Namespace)
+	return placement.For(in.pinned.Inputs).Namespace(s.addon.Namespace)
 }
 
 func (s *session) ownerReference() metav1.OwnerReference {
@@ -72,7 +44,7 @@ func (s *session) ownerReference() metav1.OwnerReference {
 func (s *session) offline(in *inputs) render.Instance {
 	return render.Instance{
 		Name: s.addon.Name, Namespace: s.addon.Namespace, Params: in.values(), Profile: in.pinned.Profile,
-		Placement: conventionsOf(in.pinned.Inputs), Owner: new(s.ownerReference()),
+		Placement: placement.For(in.pinned.Inputs), Owner: new(s.ownerReference()),
 		Seed: make([]byte, seedSize), Time: s.addon.CreationTimestamp.UTC(),
 	}
 }

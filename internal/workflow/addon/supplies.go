@@ -20,7 +20,6 @@ import (
 )
 
 const (
-	seedKey  = "seed"
 	seedSize = 32
 )
 
@@ -36,7 +35,7 @@ type supplies struct {
 }
 
 func (s *session) seedRef() apply.Ref {
-	return secretRef(s.addon.Namespace, s.addon.Name+"-addon-seed")
+	return secretRef(s.addon.Namespace, render.SeedSecret(s.addon.Name))
 }
 
 // authorityRef is the add-on's own authority. A shared one would let any add-on sign for the others.
@@ -76,10 +75,10 @@ func (s *session) supply(ctx context.Context, b *build, write bool) (supplies, e
 	}
 	if b.seeded {
 		secret, err := s.get(ctx, s.seedRef())
-		if have.seed = dataOf(secret)[seedKey]; err == nil && len(have.seed) == 0 && write {
+		if have.seed = dataOf(secret)[render.SeedKey]; err == nil && len(have.seed) == 0 && write {
 			have.seed = make([]byte, seedSize)
 			_, _ = rand.Read(have.seed) // It never fails.
-			err = s.putSecret(ctx, s.seedRef(), corev1.SecretTypeOpaque, map[string][]byte{seedKey: have.seed})
+			err = s.putSecret(ctx, s.seedRef(), corev1.SecretTypeOpaque, map[string][]byte{render.SeedKey: have.seed})
 		}
 		if err != nil {
 			return have, err

@@ -58,7 +58,7 @@ func TestCommands(t *testing.T) {
 	u.run(0, "install "+shop+" --service-account installer --wait=false").says("addon/shop created", "no add-on controller is running")
 	u.run(0, "status shop").says("not yet seen by the controller", "no add-on controller is running")
 
-	_, err = c.StartReplica(t.Context(), sandbox.ReplicaOptions{Args: []string{"--workflows=addon"}})
+	_, err = c.StartReplica(t.Context(), sandbox.ReplicaOptions{Addons: true})
 	check(t, err)
 	u.run(0, "status shop --wait").says("State: Ready")
 	// These wait for the cluster far more than they work, so they all run at once, whatever -parallel says.

@@ -63,24 +63,7 @@ func rule(group string, resources []string, verbs ...string) rbacv1.PolicyRule {
 	return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: resources, Verbs: verbs}
 }
 
-const processUser = "system:serviceaccount:" + sandbox.Namespace + ":addons"
-
-// processAccount has what docs/addons.md lists, and no more.
-var processAccount = sandbox.Account{
-	Namespace: sandbox.Namespace, Name: "addons",
-	Rules: []rbacv1.PolicyRule{
-		rule("coordination.k8s.io", []string{"leases"}, "get", "watch", "create", "update"),
-		rule("", []string{"configmaps"}, "get", "create", "update"),
-	},
-	ClusterRules: []rbacv1.PolicyRule{
-		rule(api.GroupVersion.Group, []string{"addons"}, "get", "list", "watch", "patch"),
-		rule(api.GroupVersion.Group, []string{"addons/status"}, "update"),
-		rule(api.GroupVersion.Group, []string{"addonpackages"}, "get", "list", "watch"),
-		rule("", []string{"serviceaccounts"}, "impersonate"),
-		rule("", []string{"namespaces"}, "get"),
-		rule("", []string{"events"}, "create", "patch"),
-	},
-}
+const processUser = "system:serviceaccount:" + sandbox.Namespace + ":node-orchestrator-addons"
 
 const auditPolicy = `
 apiVersion: audit.k8s.io/v1
@@ -105,10 +88,7 @@ func start(t *testing.T) *scene {
 	s.must(err)
 	_, err = s.cluster.AddMachine(t.Context(), sandbox.MachineOptions{Name: "node-1", Heartbeat: 500 * time.Millisecond})
 	s.must(err)
-	s.must(s.cluster.AddAccount(t.Context(), processAccount))
-	token, err := s.cluster.Token(t.Context(), processAccount.Namespace, processAccount.Name)
-	s.must(err)
-	s.replica, err = s.cluster.StartReplica(t.Context(), sandbox.ReplicaOptions{Token: token, Args: []string{"--workflows=addon"}})
+	s.replica, err = s.cluster.StartReplica(t.Context(), sandbox.ReplicaOptions{Addons: true})
 	s.must(err)
 	s.must(s.cluster.AwaitControllers(t.Context()))
 	return s

@@ -39,9 +39,7 @@ type scene struct {
 }
 
 func newCluster(t testing.TB) scene {
-	s := scene{TB: t, cluster: sandbox.ForTest(t, sandbox.Options{})}
-	var err error
-	return s
+	return scene{TB: t, cluster: sandbox.ForTest(t, sandbox.Options{})}
 }
 
 func (s scene) withMachine(t testing.TB, name string) *scene {

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"time"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"node-orchestrator.dev/orchestrator/internal/admin/view"
@@ -34,7 +35,15 @@ func advice(l lab) {
 // observer is found by its own Lease, in a namespace that has no other.
 func observer(l lab) {
 	l.must(l.cluster.CreateNamespace(l.Context(), "trial"))
-	replica, err := l.cluster.StartReplica(l.Context(), sandbox.ReplicaOptions{Args: []string{"--observe-only", "--namespace=trial"}, Env: []string{"POD_NAME="}})
+	all := []string{"*"}
+	l.must(l.cluster.AddAccount(l.Context(), sandbox.Account{
+		Namespace: "trial", Name: "observer",
+		Rules:        []rbacv1.PolicyRule{{APIGroups: []string{"coordination.k8s.io"}, Resources: []string{"leases"}, Verbs: []string{"create", "update"}}},
+		ClusterRules: []rbacv1.PolicyRule{{APIGroups: all, Resources: all, Verbs: []string{"get", "list", "watch"}}},
+	}))
+	token, err := l.cluster.Token(l.Context(), "trial", "observer")
+	l.must(err)
+	replica, err := l.cluster.StartReplica(l.Context(), sandbox.ReplicaOptions{Token: token, Args: []string{"--observe-only", "--namespace=trial"}, Env: []string{"POD_NAME="}})
 	l.must(err)
 	l.await(0, []string{"explain", "leased", "-n", "trial"}, "(observe-only: this orchestrator does nothing).", "would withhold a remediation from leased")
 	l.expect(3, []string{"status", "-n", "trial"}, "Observe-only:", "in namespace trial, observe-only for")

@@ -65,6 +65,9 @@ func checkUninstall(t *testing.T, s shell, binary string, replica *sandbox.Repli
 			t.Errorf("%s was there: %v, and still is: %v", trace, was, is)
 		}
 	}
+	if again := s.run(t, binary, "uninstall"); !strings.Contains(again, "Nothing of ours is left") {
+		t.Errorf("a second run says:\n%s", again)
+	}
 	want := "off==theirs ours== theirs=true= worker== "
 	if got := s.run(t, "kubectl", "get", "nodes", "-o=jsonpath={range .items[*]}{.metadata.name}={.spec.unschedulable}={.spec.taints[*].key} {end}"); got != want {
 		t.Errorf("cordons and taints are %q, want %q", got, want)
