@@ -12,7 +12,9 @@ metadata:
   name: node-orchestrator-addons
 rules:
   - {apiGroups: [node-orchestrator.dev], resources: [addons, addonpackages], verbs: [get, list, watch]}
-  - {apiGroups: [node-orchestrator.dev], resources: [addons, addons/status], verbs: [patch, update]}
+  - {apiGroups: [node-orchestrator.dev], resources: [addons], verbs: [patch]}
+  - {apiGroups: [node-orchestrator.dev], resources: [addons/status], verbs: [update]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -30,7 +32,7 @@ metadata:
   namespace: "node-orchestrator"
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [node-orchestrator-addons], verbs: [get, list, watch, update]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [node-orchestrator-addons], verbs: [get, watch, update]}
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [node-orchestrator-ledger], verbs: [get, update]}
 ---

@@ -11,7 +11,7 @@ kind: ClusterRole
 metadata:
   name: node-orchestrator-agent
 rules:
-  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get, watch, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

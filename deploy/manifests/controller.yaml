@@ -30,15 +30,20 @@ rules:
   - {apiGroups: [node-orchestrator.dev], resources: [disruptionpolicies, nodeupdatepolicies, addons], verbs: [get, list, watch]}
   # The Leases of the tools that we replace, wherever they run, and the kubelets' heartbeats.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch]}
+  # For the admin port, when it demands tokens.
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, delete]}
   - {apiGroups: [fence-agents-remediation.medik8s.io], resources: [fenceagentsremediations, fenceagentsremediations/status, fenceagentsremediationtemplates/status], verbs: [patch]}
+  # For an operator's drill, power-on or retry.
+  - {apiGroups: [fence-agents-remediation.medik8s.io], resources: [fenceagentsremediations], verbs: [create, delete]}
   - {apiGroups: [remediation.medik8s.io], resources: [nodehealthchecks], verbs: [patch]}
   - {apiGroups: [remediation.medik8s.io], resources: [nodehealthchecks/status], verbs: [update]}
   - {apiGroups: [node-orchestrator.dev], resources: [nodeupdatepolicies], verbs: [patch]}
   - {apiGroups: [node-orchestrator.dev], resources: [nodeupdatepolicies/status], verbs: [update]}
-  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [get]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
@@ -50,6 +55,14 @@ rules:
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
     resourceNames: [node-orchestrator]
     verbs: [get, list, watch, patch]
+---
+# Bind this to whoever may read the admin port with a token.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: node-orchestrator-reader
+rules:
+  - {nonResourceURLs: [/node-orchestrator/admin], verbs: [get]}
 ---
 # Lets any health check, ours or NHC, use our remediations.
 apiVersion: rbac.authorization.k8s.io/v1

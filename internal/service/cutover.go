@@ -43,16 +43,6 @@ func (s *service) assembleCutover() {
 	s.assembleTakeover()
 }
 
-// Standoffs lists the workflows that start nothing because the tool that they replace is running.
-func (s *service) Standoffs() (standoffs []rival.Standoff) {
-	for _, tool := range rival.Tools() {
-		if standoff := s.cutover.rivals[tool.Workflow].Standoff(); standoff != nil {
-			standoffs = append(standoffs, *standoff)
-		}
-	}
-	return standoffs
-}
-
 // fencingRival says why no remediation may be started, or returns "".
 func (s *service) fencingRival() string { return s.cutover.rivals["remediation"].Why() }
 

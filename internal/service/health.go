@@ -1,9 +1,7 @@
 package service
 
 import (
-	"cmp"
 	"context"
-	"os"
 	"sync/atomic"
 	"time"
 
@@ -18,6 +16,7 @@ import (
 	"node-orchestrator.dev/orchestrator/internal/engine"
 	"node-orchestrator.dev/orchestrator/internal/kube"
 	"node-orchestrator.dev/orchestrator/internal/metrics"
+	"node-orchestrator.dev/orchestrator/internal/nodelease"
 	"node-orchestrator.dev/orchestrator/internal/workflow/health"
 	"node-orchestrator.dev/orchestrator/internal/workflow/health/cluster"
 )
@@ -121,7 +120,7 @@ func (h *healthChecks) lead(ctx context.Context, t term) error {
 	defer stop()
 	c, err := cluster.New(watches, cluster.Options{
 		Clients: h.clients, CheckCache: h.checks, NodeCache: h.nodes, Source: h.policy,
-		LeaseNamespace: cmp.Or(os.Getenv("LEASE_NAMESPACE"), "medik8s-leases"), Wake: h.wakeAll,
+		LeaseNamespace: nodelease.Namespace(), Wake: h.wakeAll,
 	})
 	if err != nil {
 		return err

@@ -43,6 +43,7 @@ func registered(t *testing.T) map[string]described {
 	for _, workflows := range [][]string{Workflows(), {addonWorkflow}} {
 		log := slog.New(slog.DiscardHandler)
 		s := &service{Config: Config{Workflows: workflows, Namespace: "default", Log: log}, metrics: metrics.New()}
+		s.Addons.SignerPrefix = "test"
 		var err error
 		if s.clients, err = kube.Connect(kubeconfig); err != nil {
 			t.Fatal(err)

@@ -64,6 +64,7 @@ func Survey(ctx context.Context, clients *kube.Clients) (Plan, error) {
 		s.nodes(ctx, crs),
 		s.nodeLeases(ctx),
 		s.finalizers(ctx, "FenceAgentsRemediation", fencing.GroupVersion.WithResource(remediation.Resource), fencing.Finalizer),
+		s.finalizers(ctx, "FenceAgentsRemediation", fencing.GroupVersion.WithResource(remediation.Resource), own.UnansweredFinalizer),
 		s.finalizers(ctx, "NodeUpdatePolicy", update.GroupVersion.WithResource("nodeupdatepolicies"), update.Finalizer),
 		s.finalizers(ctx, "Addon", addon.GroupVersion.WithResource("addons"), addon.Finalizer),
 		s.ownObjects(ctx),

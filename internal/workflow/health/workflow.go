@@ -20,6 +20,7 @@ import (
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	machine "node-orchestrator.dev/orchestrator/fsm/health"
 	"node-orchestrator.dev/orchestrator/internal/engine"
+	"node-orchestrator.dev/orchestrator/internal/nodelease"
 )
 
 // Check is the object that the machine belongs to.
@@ -160,7 +161,7 @@ func (w *Workflow) Forget(ctx context.Context, key string, _ *machine.Record) er
 		return err
 	}
 	for _, lease := range w.Caches.Leases() {
-		if name, isNodes := nodeOfLease(lease); isNodes && holderOf(lease) == holder(key) {
+		if name, isNodes := nodeOfLease(lease); isNodes && nodelease.Holder(lease) == nodelease.CheckHolder(key) {
 			if err := w.releaseLease(ctx, key, name); err != nil {
 				return err
 			}

@@ -60,7 +60,7 @@ func ownNode(t *testing.T, l *lab) {
 	standby := l.start(t, sandbox.ReplicaOptions{NodeName: "elsewhere"})
 	v.awaitFenced()
 	awaitLeading(t, standby)
-	if strings.Contains(leader.Log(), `"to":"Fencing"`) {
+	if text, err := leader.Metrics(t.Context()); err != nil || strings.Contains(text, `to="Fencing"`) {
 		t.Error("the leader authorised its own fencing")
 	}
 	v.remove()

@@ -22,6 +22,7 @@ import (
 	"node-orchestrator.dev/orchestrator/informers"
 	"node-orchestrator.dev/orchestrator/internal/engine"
 	"node-orchestrator.dev/orchestrator/internal/kube"
+	"node-orchestrator.dev/orchestrator/internal/nodelease"
 	"node-orchestrator.dev/orchestrator/internal/policy"
 	"node-orchestrator.dev/orchestrator/internal/workflow/health"
 )
@@ -148,29 +149,23 @@ func (c *Cluster) GetNode(ctx context.Context, name string) (*corev1.Node, error
 	return kube.Found(c.Clients.Core.Nodes().Get(ctx, name, metav1.GetOptions{}))
 }
 
-// GetLease implements health.API.
-func (c *Cluster) GetLease(ctx context.Context, name string) (*coordinationv1.Lease, error) {
-	return kube.Found(c.Clients.Leases.Leases(c.LeaseNamespace).Get(ctx, name, metav1.GetOptions{}))
+func (c *Cluster) nodeLeases() nodelease.Client {
+	return nodelease.Client{Clients: c.Clients, Namespace: c.LeaseNamespace}
 }
 
-// PutLease implements health.API. It creates the Leases' namespace if that is missing.
-func (c *Cluster) PutLease(ctx context.Context, lease *coordinationv1.Lease) (err error) {
-	client := c.Clients.Leases.Leases(c.LeaseNamespace)
-	if lease.ResourceVersion != "" {
-		_, err = client.Update(ctx, lease, metav1.UpdateOptions{})
-	} else if _, err = client.Create(ctx, lease, metav1.CreateOptions{}); apierrors.IsNotFound(err) {
-		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: c.LeaseNamespace}}
-		if _, err = c.Clients.Core.Namespaces().Create(ctx, namespace, metav1.CreateOptions{}); err == nil || apierrors.IsAlreadyExists(err) {
-			_, err = client.Create(ctx, lease, metav1.CreateOptions{})
-		}
-	}
-	return staleIfLost(err)
+// GetLease implements health.API.
+func (c *Cluster) GetLease(ctx context.Context, name string) (*coordinationv1.Lease, error) {
+	return c.nodeLeases().Get(ctx, name)
+}
+
+// PutLease implements health.API.
+func (c *Cluster) PutLease(ctx context.Context, lease *coordinationv1.Lease) error {
+	return staleIfLost(c.nodeLeases().Put(ctx, lease))
 }
 
 // DeleteLease implements health.API.
 func (c *Cluster) DeleteLease(ctx context.Context, lease *coordinationv1.Lease) error {
-	unchanged := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &lease.ResourceVersion}}
-	return staleIfLost(ignoreNotFound(c.Clients.Leases.Leases(c.LeaseNamespace).Delete(ctx, lease.Name, unchanged)))
+	return staleIfLost(c.nodeLeases().Delete(ctx, lease))
 }
 
 func staleIfLost(err error) error {
