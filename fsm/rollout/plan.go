@@ -35,16 +35,16 @@ type Plan struct {
 // Plan works out who goes next. objection has the last word on a node that
 // could start, and is not asked about any other, since its answers cost requests.
 func (f Fleet) Plan(objection func(Member, *disruption.Pool) Obstacle) Plan {
-	var queue, others []Verdict
+	var queue, others []*Member
 	underway := false
-	for _, m := range f.Members {
-		switch {
+	for i := range f.Members {
+		switch m := &f.Members[i]; {
 		case update.Underway(m.State):
 			underway = true
 		case m.wants():
-			queue = append(queue, Verdict{Member: m})
-		case unsettled(m).Stands():
-			others = append(others, Verdict{Member: m, Obstacle: unsettled(m)})
+			queue = append(queue, m)
+		case unsettled(*m).Stands():
+			others = append(others, m)
 		}
 	}
 	slices.SortStableFunc(queue, f.order)
@@ -54,22 +54,26 @@ func (f Fleet) Plan(objection func(Member, *disruption.Pool) Obstacle) Plan {
 		p.wakeAt(f.Spec.WindowStart)
 	}
 	p.wakeAt(f.Spec.WindowEnd)
-	for i := range queue {
-		p.judge(&queue[i])
+	p.plan.Verdicts = make([]Verdict, len(queue), len(queue)+len(others))
+	for i, m := range queue {
+		p.plan.Verdicts[i].Member = *m
+		p.judge(&p.plan.Verdicts[i])
 	}
-	p.plan.Verdicts = append(queue, others...)
+	for _, m := range others {
+		p.plan.Verdicts = append(p.plan.Verdicts, Verdict{Member: *m, Obstacle: unsettled(*m)})
+	}
 	return p.plan
 }
 
 // order puts first whoever has had the fewest setbacks, then whoever has waited longest. Our own node is last.
-func (f Fleet) order(a, b Verdict) int {
-	last := func(v Verdict) int {
+func (f Fleet) order(a, b *Member) int {
+	last := func(v *Member) int {
 		if v.Name == f.OwnNode {
 			return 1
 		}
 		return 0
 	}
-	queued := func(v Verdict) time.Time { return cmp.Or(v.Data.Queued, f.Now) }
+	queued := func(v *Member) time.Time { return cmp.Or(v.Data.Queued, f.Now) }
 	return cmp.Or(last(a)-last(b), a.Data.Setbacks-b.Data.Setbacks, queued(a).Compare(queued(b)))
 }
 

@@ -147,12 +147,12 @@ func (r *reader) fleet(p *readPolicy, w world) rollout.Fleet {
 	if record := RolloutRecordOf(p.Policy); record != nil {
 		f.Record = *record
 	}
-	for _, node := range w.nodes {
-		selected := p.selects(node)
-		if !selected && !Involved(node) {
-			continue
-		}
-		m := r.member(node)
+	// A Member is large, so the Nodes are picked and sorted before any is made.
+	nodes := slices.DeleteFunc(slices.Clone(w.nodes), func(node *corev1.Node) bool { return !Involved(node) && !p.selects(node) })
+	slices.SortFunc(nodes, func(a, b *corev1.Node) int { return cmp.Compare(a.Name, b.Name) })
+	f.Members = make([]rollout.Member, 0, len(nodes))
+	for _, node := range nodes {
+		m, selected := r.member(node), p.selects(node)
 		if !selected && (!machine.Underway(m.State) || m.Data.Attempt.PolicyUID != string(p.UID)) {
 			continue
 		}
@@ -163,7 +163,6 @@ func (r *reader) fleet(p *readPolicy, w world) rollout.Fleet {
 		m.Candidate = selected && p.spec.CanarySelector.Matches(labels.Set(node.Labels))
 		f.Members = append(f.Members, m)
 	}
-	slices.SortFunc(f.Members, func(a, b rollout.Member) int { return cmp.Compare(a.Name, b.Name) })
 	return f
 }
 

@@ -9,14 +9,11 @@ import (
 	"node-orchestrator.dev/orchestrator/internal/nodelease"
 )
 
-// holder is our name on a node's Lease.
-const holder = "node-orchestrator-update"
-
 // Leases implements update.Leases.
 type Leases struct{ nodelease.Client }
 
 func other(lease *coordinationv1.Lease, now time.Time) string {
-	if name := nodelease.Holder(lease); name != holder && !now.After(nodelease.Expiry(lease)) {
+	if name := nodelease.Holder(lease); name != nodelease.UpdateHolder && !now.After(nodelease.Expiry(lease)) {
 		return name
 	}
 	return ""
@@ -34,13 +31,13 @@ func (l Leases) Hold(ctx context.Context, node, uid string, duration time.Durati
 	if name := other(lease, time.Now()); name != "" || err != nil {
 		return name, err
 	}
-	return "", l.Put(ctx, nodelease.Take(lease, node, uid, holder, duration, time.Now()))
+	return "", l.Put(ctx, nodelease.Take(lease, node, uid, nodelease.UpdateHolder, duration, time.Now()))
 }
 
 // Release implements update.Leases.
 func (l Leases) Release(ctx context.Context, node string) error {
 	lease, err := l.Get(ctx, nodelease.Name(node))
-	if nodelease.Holder(lease) != holder {
+	if nodelease.Holder(lease) != nodelease.UpdateHolder {
 		return err
 	}
 	return l.Delete(ctx, lease)
