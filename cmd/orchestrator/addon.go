@@ -12,8 +12,6 @@ import (
 	"node-orchestrator.dev/orchestrator/internal/cli"
 )
 
-func init() { commands = append(commands, addAddonCommand) }
-
 // addonCommands builds the subcommands of `addon`, which share its cluster flags.
 type addonCommands struct{ cluster cli.Cluster }
 

@@ -22,8 +22,6 @@ import (
 	"node-orchestrator.dev/orchestrator/internal/nodeagent"
 )
 
-func init() { commands = append(commands, addNodeAgent) }
-
 type nodeAgentFlags struct {
 	config                          nodeagent.Config
 	linux                           nodeagent.Linux

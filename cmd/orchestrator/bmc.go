@@ -13,8 +13,6 @@ import (
 	"node-orchestrator.dev/orchestrator/internal/terminal"
 )
 
-func init() { commands = append(commands, addBMC) }
-
 func addBMC(root *cobra.Command) {
 	var client adminclient.Client
 	var output terminal.Output

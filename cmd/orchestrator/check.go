@@ -11,8 +11,6 @@ import (
 	"node-orchestrator.dev/orchestrator/internal/cli"
 )
 
-func init() { commands = append(commands, addCheck) }
-
 func addCheck(root *cobra.Command) {
 	var (
 		cluster cli.Cluster

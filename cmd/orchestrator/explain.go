@@ -11,8 +11,6 @@ import (
 	"node-orchestrator.dev/orchestrator/internal/terminal"
 )
 
-func init() { commands = append(commands, addExplain) }
-
 func addExplain(root *cobra.Command) {
 	var client adminclient.Client
 	var output terminal.Output

@@ -15,8 +15,6 @@ import (
 	"node-orchestrator.dev/orchestrator/store"
 )
 
-func init() { commands = append(commands, addHistory) }
-
 func addHistory(root *cobra.Command) {
 	var client adminclient.Client
 	var output terminal.Output

@@ -16,9 +16,6 @@ import (
 
 const defaultDataDir = "/var/lib/node-orchestrator"
 
-// commands add themselves to the root command.
-var commands []func(root *cobra.Command)
-
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second signal kills us.
@@ -40,7 +37,9 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(newRunCommand(), newDBCommand())
-	for _, add := range commands {
+	for _, add := range []func(*cobra.Command){
+		addAddonCommand, addNodeAgent, addBMC, addCheck, addExplain, addHistory, addPlan, addStatus, addUI, addTakeover, addUninstall, addVersion,
+	} {
 		add(root)
 	}
 	return root

@@ -12,9 +12,6 @@ import (
 	"node-orchestrator.dev/orchestrator/internal/service"
 )
 
-// runFlags add the flags of one part of the service.
-var runFlags []func(run *cobra.Command, config *service.Config)
-
 func newRunCommand() *cobra.Command {
 	var config service.Config
 	var level string
@@ -55,9 +52,9 @@ func newRunCommand() *cobra.Command {
 	flags.IntVar(&config.HistoryEntries, "history-entries", 1_000_000, "most transitions to keep")
 	flags.DurationVar(&config.HistoryAge, "history-age", 90*24*time.Hour, "longest that a transition is kept")
 	flags.StringVar(&level, "log-level", "info", "debug, info, warn or error")
-	for _, add := range runFlags {
-		add(command, &config)
-	}
+	addAddonFlags(command, &config)
+	addAdminFlags(command, &config)
+	addAdmissionFlags(command, &config)
 	return command
 }
 

@@ -6,9 +6,7 @@ import (
 	"node-orchestrator.dev/orchestrator/internal/service"
 )
 
-func init() {
-	runFlags = append(runFlags, func(run *cobra.Command, config *service.Config) {
-		run.Flags().StringVar(&config.Addons.SignerPrefix, "addon-signer-prefix", "node-orchestrator-signer",
-			"what comes before the @ in the name of each add-on's certificate authority")
-	})
+func addAddonFlags(run *cobra.Command, config *service.Config) {
+	run.Flags().StringVar(&config.Addons.SignerPrefix, "addon-signer-prefix", "node-orchestrator-signer",
+		"what comes before the @ in the name of each add-on's certificate authority")
 }

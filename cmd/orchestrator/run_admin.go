@@ -6,8 +6,6 @@ import (
 	"node-orchestrator.dev/orchestrator/internal/service"
 )
 
-func init() { runFlags = append(runFlags, addAdminFlags) }
-
 func addAdminFlags(run *cobra.Command, config *service.Config) {
 	flags, access := run.Flags(), &config.Admin.Access
 	flags.StringVar(&access.CertFile, "admin-tls-cert-file", "", "PEM certificate of the admin port, read again when it changes")

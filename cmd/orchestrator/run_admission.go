@@ -6,8 +6,6 @@ import (
 	"node-orchestrator.dev/orchestrator/internal/service"
 )
 
-func init() { runFlags = append(runFlags, addAdmissionFlags) }
-
 func addAdmissionFlags(run *cobra.Command, config *service.Config) {
 	run.Flags().StringVar(&config.Admission.Addr, "admission-addr", "", "address of the admission webhook, which issues its own certificate (default: off)")
 }

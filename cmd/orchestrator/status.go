@@ -12,8 +12,6 @@ import (
 	"node-orchestrator.dev/orchestrator/internal/terminal"
 )
 
-func init() { commands = append(commands, addStatus, addUI) }
-
 func addStatus(root *cobra.Command) {
 	var client adminclient.Client
 	var output terminal.Output

@@ -9,8 +9,6 @@ import (
 	"node-orchestrator.dev/orchestrator/internal/takeover"
 )
 
-func init() { commands = append(commands, addTakeover) }
-
 func addTakeover(root *cobra.Command) {
 	type operator = takeover.Operator
 	nodes, policies := (*operator).NodeNames, (*operator).PolicyNames

@@ -12,8 +12,6 @@ import (
 	"node-orchestrator.dev/orchestrator/internal/uninstall"
 )
 
-func init() { commands = append(commands, addUninstall) }
-
 func addUninstall(root *cobra.Command) {
 	var cluster cli.Cluster
 	var format cli.Format

@@ -12,8 +12,6 @@ import (
 // version is set by `make release`.
 var version string
 
-func init() { commands = append(commands, addVersion) }
-
 func addVersion(root *cobra.Command) {
 	root.Version = cmp.Or(version, "(devel)")
 	if build, ok := debug.ReadBuildInfo(); ok {

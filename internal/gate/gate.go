@@ -19,6 +19,7 @@ import (
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"node-orchestrator.dev/orchestrator/api/update/v1alpha1"
+	"node-orchestrator.dev/orchestrator/internal/updatepolicy"
 )
 
 const (
@@ -69,13 +70,9 @@ func (g Gate) token(ctx context.Context, from *v1alpha1.SecretKey) (string, erro
 	if from == nil {
 		return "", nil
 	}
-	secret, err := g.Core.Secrets(g.Namespace).Get(ctx, from.Name, metav1.GetOptions{})
+	token, err := updatepolicy.ReadSecret(ctx, g.Core.Secrets(g.Namespace), *from)
 	if err != nil {
 		return "", fmt.Errorf("cannot read the token for Prometheus: %w", err)
-	}
-	token := strings.TrimSpace(string(secret.Data[from.Key]))
-	if token == "" {
-		return "", fmt.Errorf("no token for Prometheus under the key %q of Secret %s/%s", from.Key, g.Namespace, from.Name)
 	}
 	return token, nil
 }

@@ -23,8 +23,21 @@ type secrets struct{ coreclient.SecretInterface }
 
 func (core) Secrets(string) coreclient.SecretInterface { return secrets{} }
 
-func (secrets) Get(context.Context, string, metav1.GetOptions) (*corev1.Secret, error) {
-	return &corev1.Secret{Data: map[string][]byte{"token": []byte(token + "\r\n")}}, nil
+func (secrets) Get(_ context.Context, name string, _ metav1.GetOptions) (*corev1.Secret, error) {
+	secret := &corev1.Secret{Data: map[string][]byte{"token": []byte(token + "\r\n")}}
+	if name != "bmc" {
+		secret.Labels = map[string]string{v1alpha1.SecretLabel: "true"}
+	}
+	return secret, nil
+}
+
+func TestOnlyALabelledSecretIsSent(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("sent %v", r.Header) }))
+	defer server.Close()
+	_, err := Gate{Core: core{}}.Query(t.Context(), v1alpha1.PrometheusGate{URL: server.URL, BearerTokenFrom: &v1alpha1.SecretKey{Name: "bmc", Key: "token"}})
+	if err == nil || !strings.Contains(err.Error(), "lacks the label "+v1alpha1.SecretLabel) {
+		t.Errorf("got %v", err)
+	}
 }
 
 func vector(metrics ...string) string {

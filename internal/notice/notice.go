@@ -11,15 +11,14 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"node-orchestrator.dev/orchestrator/api/update/v1alpha1"
+	"node-orchestrator.dev/orchestrator/internal/updatepolicy"
 )
 
 const (
@@ -143,12 +142,8 @@ func (s *Sender) post(ctx context.Context, l letter) (again bool, err error) {
 	defer cancel()
 	address := l.to.URL
 	if from := l.to.URLFrom; from != nil {
-		secret, err := s.core.Secrets(s.namespace).Get(ctx, from.Name, metav1.GetOptions{})
-		if err != nil {
+		if address, err = updatepolicy.ReadSecret(ctx, s.core.Secrets(s.namespace), *from); err != nil {
 			return true, fmt.Errorf("cannot read the webhook's URL: %w", err)
-		}
-		if address = strings.TrimSpace(string(secret.Data[from.Key])); address == "" {
-			return false, fmt.Errorf("no URL under the key %q of Secret %s/%s", from.Key, s.namespace, from.Name)
 		}
 	}
 	body, err := json.Marshal(l.notice)

@@ -26,7 +26,6 @@ import (
 	"node-orchestrator.dev/orchestrator/internal/footprint"
 	"node-orchestrator.dev/orchestrator/internal/kube"
 	"node-orchestrator.dev/orchestrator/internal/leader"
-	"node-orchestrator.dev/orchestrator/internal/leader/locate"
 	"node-orchestrator.dev/orchestrator/internal/metrics"
 	"node-orchestrator.dev/orchestrator/internal/policy"
 	"node-orchestrator.dev/orchestrator/store"
@@ -164,69 +163,6 @@ func Run(ctx context.Context, config Config) error {
 type diskFault struct{ cause error }
 
 func (f diskFault) Error() string { return "stopping after a disk fault: " + f.cause.Error() }
-
-func (s *service) assemble() error {
-	election := leader.Options{
-		Client: s.clients.Election, Namespace: s.Namespace, Identity: s.store.Identity(), NodeName: s.NodeName,
-		LeaseDuration: s.LeaseDuration, Log: s.Log, Name: locate.Armed, Annotations: s.advertised,
-	}
-	wire := s.assembleNodeWorkflows
-	if s.term = s.lead; s.Workflows[0] == addonWorkflow {
-		election.Name, wire, s.term = locate.Addons, s.assembleAddons, s.leadAddons
-	}
-	if s.ObserveOnly {
-		election.Name = locate.Observer // An observer must never keep an armed replica from leading.
-	}
-	s.elector = leader.New(election)
-	if err := wire(); err != nil {
-		return err
-	}
-	s.metrics.WatchStore(s.store, s.tables())
-	s.metrics.Gauge("leader", "1 on the replica that leads, 0 on a standby.", func() float64 {
-		if s.elector.IsLeader() {
-			return 1
-		}
-		return 0
-	})
-	return nil
-}
-
-// tables returns those of the machines that this process runs, by name.
-func (s *service) tables() map[string]*fsm.Table {
-	tables := map[string]*fsm.Table{}
-	for _, w := range s.workflows {
-		name, table := w.table()
-		tables[name] = table
-	}
-	if s.updates != nil {
-		machine := s.updates.rollouts.Journal.Machine
-		tables[machine.Name] = machine.Table
-	}
-	return tables
-}
-
-func (s *service) assembleNodeWorkflows() error {
-	s.nodes = informers.Nodes(s.clients.Core.RESTClient(), s.Log)
-	s.policies = informers.New(s.clients.Own, "disruptionpolicies", &own.DisruptionPolicy{}, s.Log, informers.Options[*own.DisruptionPolicy]{})
-	s.policy = policy.New(s.policies, s.nodes)
-	s.caches = []cache{s.nodes, s.policies}
-	s.remediations = newRemediations(s)
-	s.fencing = s.metrics.NewFencing(s.remediations.records)
-	s.devices = fence.NewRunner(fence.Options{
-		AgentDir: s.AgentDir, AllowScripts: s.AllowAgentScripts, PreferBuiltin: s.BuiltinDrivers, Concurrency: s.AgentConcurrency,
-		Hold: s.store.Lock(), Observe: s.fencing.Command,
-	})
-	s.assembleChecker()
-
-	for _, name := range Workflows() {
-		if slices.Contains(s.Workflows, name) {
-			s.workflows = append(s.workflows, builders[name](s))
-		}
-	}
-	s.policies.OnChange(func(string, *own.DisruptionPolicy, *own.DisruptionPolicy) { s.reconsider() })
-	s.assembleCutover()
-	return s.assembleAdmission()
-}
 
 func (s *service) run(ctx context.Context) error {
 	ports, err := s.listen()

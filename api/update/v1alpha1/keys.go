@@ -41,5 +41,8 @@ const (
 	OrderedBootAnnotation = "node-orchestrator.dev/reboot-boot-id"
 )
 
+// SecretLabel, if "true", lets policies name a Secret.
+const SecretLabel = "node-orchestrator.dev/for-update-policies"
+
 // Finalizer keeps a deleted policy until its nodes have been put back into service.
 const Finalizer = "node-orchestrator.dev/rollout"

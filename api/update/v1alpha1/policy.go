@@ -179,7 +179,8 @@ type Notify struct {
 	URLFrom *SecretKey `json:"urlFrom,omitempty"`
 }
 
-// SecretKey is one entry of a Secret in the orchestrator's own namespace.
+// SecretKey is one entry of a Secret in the orchestrator's own namespace. The
+// Secret must have the label node-orchestrator.dev/for-update-policies=true.
 type SecretKey struct {
 	// Name is the Secret's.
 	// +kubebuilder:validation:MinLength=1

@@ -166,7 +166,7 @@ func loadBalancersAndNotices(s *scene) {
 		events = append(events, strings.TrimSpace(n.Event+" "+n.Version))
 	}))
 	defer hook.Close()
-	s.apply("\napiVersion: v1\nkind: Secret\nmetadata: {name: %s, namespace: %s}\nstringData: {url: %q}", s.name, sandbox.Namespace, hook.URL+"/hunter2\n")
+	s.apply("\napiVersion: v1\nkind: Secret\nmetadata: {name: %s, namespace: %s, labels: {node-orchestrator.dev/for-update-policies: 'true'}}\nstringData: {url: %q}", s.name, sandbox.Namespace, hook.URL+"/hunter2\n")
 	n := s.node("a")
 	cordoning := s.before(n.path(), `"event":"drain"`)
 	s.policy("excludeFromLoadBalancers: %s, notify: {urlFrom: {name: %s, key: url}}", wait, s.name)
