@@ -7,7 +7,8 @@ VERSION ?= $(shell sed -n 's/^appVersion: //p' deploy/Chart.yaml)
 
 # -count=1 because go's test cache cannot see that a test runs the built product.
 # -parallel because most tests wait for other processes rather than compute.
-GOTEST = CGO_ENABLED=1 go test -race -count=1 -parallel=4 -timeout=30m
+# The race detector would sleep for a second as each process ends. .ci/run has vetted already.
+GOTEST = GORACE=atexit_sleep_ms=0 CGO_ENABLED=1 go test -race -vet=off -count=1 -parallel=4 -timeout=30m
 # Without cgo, Go and make are enough.
 GO = CGO_ENABLED=0 go
 

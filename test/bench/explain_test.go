@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -90,7 +89,9 @@ func BenchmarkExplainAmong5000Nodes(b *testing.B) {
 		}
 	}
 	run := func(want string, args ...string) {
-		output, err := exec.CommandContext(ctx, replica.Binary(), append(args, "--kubeconfig="+c.Kubeconfig)...).CombinedOutput()
+		command, err := c.Command(ctx, args...)
+		must(err)
+		output, err := command.CombinedOutput()
 		if err != nil || !strings.Contains(string(output), want) {
 			b.Fatalf("%v: want %q in %.2000s", err, want, output)
 		}

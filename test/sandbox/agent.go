@@ -42,12 +42,9 @@ type Agent struct {
 	process *proc.Process
 }
 
-// AgentBinary returns the program that StartAgent runs. It has the race detector if this process has.
-func AgentBinary() (string, error) { return binaries.Product(raceDetector) }
-
 // StartAgent runs the built product as the host's agent, and returns at once.
 func (h *Host) StartAgent(opts AgentOptions) (*Agent, error) {
-	binary, err := AgentBinary()
+	binary, err := binaries.Product(raceDetector)
 	if err != nil {
 		return nil, err
 	}

@@ -8,9 +8,13 @@ import (
 	"node-orchestrator.dev/orchestrator/test/sandbox/binaries"
 )
 
+// CommandLine is the built product, for commands that end at once. It lacks the
+// race detector, which would add two seconds to each of them.
+func CommandLine() (string, error) { return binaries.Product(false) }
+
 // Command prepares a run of the built product's command line, as the cluster's administrator.
 func (c *Cluster) Command(ctx context.Context, args ...string) (*exec.Cmd, error) {
-	binary, err := binaries.Product(raceDetector)
+	binary, err := CommandLine()
 	if err != nil {
 		return nil, err
 	}

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"node-orchestrator.dev/orchestrator/test/sandbox"
-	"node-orchestrator.dev/orchestrator/test/sandbox/binaries"
 )
 
 const shop = "testdata/shop"
@@ -50,7 +49,7 @@ func (u user) run(code int, line string, more ...string) output {
 
 func (u user) orchestrator(code int, args ...string) output {
 	u.t.Helper()
-	binary, err := binaries.Product(false)
+	binary, err := sandbox.CommandLine()
 	check(u.t, err)
 	ctx, cancel := context.WithTimeout(u.t.Context(), 3*time.Minute)
 	defer cancel()

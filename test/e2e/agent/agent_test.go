@@ -192,7 +192,7 @@ func legacyStandIn(s *scene) {
 }
 
 func badFlags(s *scene) {
-	binary, err := sandbox.AgentBinary()
+	binary, err := sandbox.CommandLine()
 	s.must(err)
 	for args, want := range map[string]string{
 		"":                                      "give --api-socket",

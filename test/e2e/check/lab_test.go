@@ -30,9 +30,9 @@ type lab struct {
 
 func newLab(t *testing.T) lab {
 	c := sandbox.ForTest(t, sandbox.Options{CRDs: []string{"deploy/crds"}})
-	r, err := c.NewReplica(sandbox.ReplicaOptions{})
+	binary, err := sandbox.CommandLine()
 	must(t, err)
-	return lab{c, r.Binary()}
+	return lab{c, binary}
 }
 
 func must(t *testing.T, err error) {

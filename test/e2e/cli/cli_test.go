@@ -105,7 +105,7 @@ func addons(l lab) {
 // addonHistory asks the add-on process, which knows no nodes and no devices.
 func addonHistory(l lab) {
 	l.expect(1, []string{"history", "--workflow=addon"}, "a Lease named node-orchestrator-addons")
-	replica, err := l.cluster.StartReplica(l.Context(), sandbox.ReplicaOptions{Args: []string{"--workflows=addon"}, Env: []string{"POD_NAME="}})
+	replica, err := l.cluster.StartReplica(l.Context(), sandbox.ReplicaOptions{Addons: true, Env: []string{"POD_NAME="}})
 	l.must(err)
 	l.apply("{apiVersion: node-orchestrator.dev/v1alpha1, kind: Addon, metadata: {name: lost}, spec: {package: absent}}")
 	l.await(0, []string{"history", "--workflow=addon"}, "default/lost")

@@ -126,9 +126,10 @@ func (l lab) alone(name string, test func(lab)) {
 }
 
 func (l lab) command(ctx context.Context, args ...string) *exec.Cmd {
-	// The program that the replicas run.
-	command := exec.CommandContext(ctx, l.leader.Binary(), args...)
-	command.Env = append(os.Environ(), "KUBECONFIG="+l.cluster.Kubeconfig, "TZ=UTC", "GORACE=atexit_sleep_ms=0")
+	binary, err := sandbox.CommandLine()
+	l.must(err)
+	command := exec.CommandContext(ctx, binary, args...)
+	command.Env = append(os.Environ(), "KUBECONFIG="+l.cluster.Kubeconfig, "TZ=UTC")
 	return command
 }
 

@@ -61,7 +61,7 @@ func templateBeforeSecret(t *testing.T, l *lab) {
 
 // secretsForbidden covers no node, so no scheduled check can stand in for the watch.
 func secretsForbidden(t *testing.T, l *lab) {
-	must(t, l.CreateNamespace(t.Context(), "elsewhere"))
+	must(t, l.Apply(t.Context(), []byte("apiVersion: v1\nkind: Namespace\nmetadata: {name: elsewhere}"))) // The chart does not name it.
 	outside, inside := redfishTemplate("unused"), redfishTemplate("unused")
 	outside.Namespace = "elsewhere"
 	inside.Spec.Template.Spec.SharedParameters = map[string]string{"--ip": "127.0.0.1", "--username": bmc.Username}

@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"node-orchestrator.dev/orchestrator/test/sandbox"
-	"node-orchestrator.dev/orchestrator/test/sandbox/binaries"
 )
 
 // The product's requests are told from the tests' by their user agent.
@@ -47,7 +46,7 @@ func TestTakingOver(t *testing.T) {
 		CRDs: []string{"deploy/crds"}, APIServerArgs: []string{"--audit-policy-file=" + policy, "--audit-log-path=" + s.auditLog},
 	})
 	var err error
-	s.binary, err = binaries.Product(false) // The commands are many and brief, and the race detector makes each start slow.
+	s.binary, err = sandbox.CommandLine()
 	s.must(err)
 
 	if !s.play(scenario{"ObserveOnlyThenArmed", observeOnlyThenArmed}) {

@@ -18,7 +18,9 @@ func main() {
 			log.Fatal(err)
 		}
 	}
-	if _, err := binaries.Product(*race); err != nil {
-		log.Fatal(err)
+	for _, detector := range []bool{false, *race} {
+		if _, err := binaries.Product(detector); err != nil {
+			log.Fatal(err)
+		}
 	}
 }
