@@ -18,6 +18,7 @@ func checkUninstall(t *testing.T, s shell, binary string, replica *sandbox.Repli
 	must(t, err)
 	remediate(t, s.Cluster, off, "off")
 	s.run(t, "kubectl", "taint", "node", "off", "theirs:NoSchedule")
+	var agents []*sandbox.Agent
 	for _, name := range []string{"ours", "theirs"} {
 		m, err := s.AddMachine(ctx, sandbox.MachineOptions{Name: name, Labels: map[string]string{"pool": "a"}})
 		must(t, err)
@@ -26,7 +27,7 @@ func checkUninstall(t *testing.T, s shell, binary string, replica *sandbox.Repli
 		_, err = m.AddPod(ctx, metav1.NamespaceDefault, name)
 		must(t, err)
 		host.Offer("1.21.0")
-		defer host.RunAgentInProcess().Stop()
+		agents = append(agents, host.RunAgentInProcess())
 	}
 	s.run(t, "kubectl", "cordon", "theirs")
 	must(t, s.Apply(ctx, []byte(`{"apiVersion": "node-orchestrator.dev/v1alpha1", "kind": "NodeUpdatePolicy", "metadata": {"name": "a"}, "spec": {
@@ -42,6 +43,9 @@ func checkUninstall(t *testing.T, s shell, binary string, replica *sandbox.Repli
 		t.Fatalf("beside a running replica: %v\n%s", err, out)
 	}
 	must(t, replica.Stop())
+	for _, agent := range agents {
+		agent.Stop()
+	}
 	everything := func() string {
 		return s.run(t, "kubectl", "get", "--all-namespaces", "-o=json", "nodes,fenceagentsremediations,nodeupdatepolicies,configmaps,leases")
 	}
