@@ -7,12 +7,14 @@ VERSION ?= $(shell sed -n 's/^appVersion: //p' deploy/Chart.yaml)
 
 # -count=1 because go's test cache cannot see that a test runs the built product.
 # -parallel because most tests wait for other processes rather than compute.
-# The race detector would sleep for a second as each process ends. .ci/run has vetted already.
-GOTEST = GORACE=atexit_sleep_ms=0 CGO_ENABLED=1 go test -race -vet=off -count=1 -parallel=4 -timeout=30m
+# -vet=off because `make lint` vets.
+TESTFLAGS = -vet=off -count=1 -parallel=4 -timeout=30m
 # Without cgo, Go and make are enough.
 GO = CGO_ENABLED=0 go
+# The race detector would sleep for a second as each process ends.
+RACE = GORACE=atexit_sleep_ms=0 SANDBOX_RACE=1
 
-.PHONY: build demo test test-shared lint generate simulate mutate chaos bench release test-setup
+.PHONY: build demo test test-packages test-system test-shared lint generate simulate mutate chaos bench release test-setup
 
 build:
 	$(GO) build -o bin/orchestrator ./cmd/orchestrator
@@ -22,11 +24,18 @@ demo:
 	$(GO) build -o bin/demo ./test/demo
 	@exec bin/demo $(if $(filter 1,$(ONCE)),-once)
 
-test: test-setup
-	$(GOTEST) ./...
+test:
+	$(MAKE) --no-print-directory -k -j2 test-packages test-system
+
+test-packages: test-setup
+	$(RACE) CGO_ENABLED=1 go test -race -p=1 $(TESTFLAGS) $$(go list ./... | grep -v /test/)
+
+# Here the race detector is in the product that the tests start.
+test-system: test-setup
+	$(RACE) $(GO) test -p=3 $(TESTFLAGS) ./test/...
 
 test-shared: test-setup
-	SHARED_DIR="$(abspath $(SHARED_DIR))" $(GOTEST) -tags=shareddata -run='^TestShared' \
+	SHARED_DIR="$(abspath $(SHARED_DIR))" $(GO) test -p=3 $(TESTFLAGS) -tags=shareddata -run='^TestShared' \
 		$$(grep -rl --include='*_test.go' '^func TestShared' . | xargs -n1 dirname | sort -u)
 
 test-setup:

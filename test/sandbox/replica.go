@@ -25,7 +25,7 @@ type ReplicaOptions struct {
 	Addons   bool     // be the chart's add-on Deployment, not its controller
 	Proxied  bool     // reach the API server through Replica.Proxy
 	// Binary is the program to run. The default is built from this repository,
-	// with the race detector if this process has it.
+	// with the race detector if SANDBOX_RACE is 1.
 	Binary string
 }
 
