@@ -93,12 +93,11 @@ func (h *history) candidateBefore(q *HistoryQuery, id uint64) (uint64, error) {
 		return id, nil
 	}
 	c := h.index.Cursor()
-	key, value := c.Seek(beyond)
-	if key == nil {
-		key, value = c.Last()
-	} else {
-		key, value = c.Prev()
+	before := c.Prev
+	if after, _ := c.Seek(beyond); after == nil {
+		before = c.Last
 	}
+	key, value := before()
 	if key == nil {
 		return 0, nil
 	}

@@ -57,7 +57,7 @@ func (j *judge) addon(o *Object, addon *api.Addon) {
 		return
 	}
 	if len(spec.Substitutions) > 0 && !pkg.Plain() {
-		j.at(Error, o, base.to("substitutions"), "substitutions are for plain manifests, and "+pkg.Ref.String()+" is a KUDO package", "move them to spec.parameters")
+		j.at(Error, o, base.to("substitutions"), "substitutions are for plain manifests, and "+pkg.String()+" is a KUDO package", "move them to spec.parameters")
 		return
 	}
 	maps.Copy(instance.Params, open)

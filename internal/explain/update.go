@@ -110,7 +110,7 @@ func (p past) attempts() (last, rebooting []store.Transition) {
 		case t.Workflow != updateFlow, t.ObserveOnly:
 			continue
 		case t.Event == string(machine.OnStart):
-			last, open = nil, true
+			last = nil
 		case !open:
 			continue
 		}

@@ -41,7 +41,7 @@ const (
 	OrderedBootAnnotation = "node-orchestrator.dev/reboot-boot-id"
 )
 
-// SecretLabel, if "true", lets policies name a Secret.
+// SecretLabel lets policies name a Secret on which it is "true".
 const SecretLabel = "node-orchestrator.dev/for-update-policies"
 
 // Finalizer keeps a deleted policy until its nodes have been put back into service.

@@ -9,7 +9,7 @@ import (
 	"node-orchestrator.dev/orchestrator/internal/devicecheck/report"
 )
 
-// ReplicaHeader, on every reply, is the identity of the replica that answers.
+// ReplicaHeader is on every reply, and gives the identity of the replica that answers.
 const ReplicaHeader = "X-Orchestrator-Replica"
 
 // State sums a node up in one word.

@@ -186,7 +186,7 @@ func (c commit) knew(name string, fact func(*corev1.Node) bool) bool {
 
 func (c commit) checkOrder(n *history) {
 	h, boot, wait := c.host(n.name), c.before.Status.NodeInfo.BootID, c.next.Data.Wait
-	claim, policy := c.w.Ledger.ClaimOn(n.name), c.pass.policy
+	claim, policy := c.w.Ledger.ClaimOn(n.name), c.policy
 	gap := c.next.At.Sub(c.next.At.Truncate(24 * time.Hour))
 	switch {
 	case c.after.Annotations[api.OrderedBootAnnotation] != boot:
