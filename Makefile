@@ -5,14 +5,13 @@ FAULTS ?= 100
 SEED ?= 0
 VERSION ?= $(shell sed -n 's/^appVersion: //p' deploy/Chart.yaml)
 
-# -count=1 because go's test cache cannot see that a test runs the built product.
 # -parallel because most tests wait for other processes rather than compute.
 # -vet=off because `make lint` vets.
-TESTFLAGS = -vet=off -count=1 -parallel=4 -timeout=30m
+TESTFLAGS = -vet=off -parallel=4 -timeout=30m
 # Without cgo, Go and make are enough.
 GO = CGO_ENABLED=0 go
-# The race detector would sleep for a second as each process ends.
-RACE = GORACE=atexit_sleep_ms=0 SANDBOX_RACE=1
+# The race detector would sleep for a second as each process ends. Memory is cheaper here than the collector's time.
+RACE = GOGC=300 GORACE=atexit_sleep_ms=0 SANDBOX_RACE=1
 
 .PHONY: build demo test test-packages test-system test-shared lint generate simulate mutate chaos bench release test-setup
 
@@ -28,14 +27,15 @@ test:
 	$(MAKE) --no-print-directory -k -j2 test-packages test-system
 
 test-packages: test-setup
-	$(RACE) CGO_ENABLED=1 go test -race -p=1 $(TESTFLAGS) $$(go list ./... | grep -v /test/)
+	$(RACE) CGO_ENABLED=1 go test -race -p=2 $(TESTFLAGS) $$(go list ./... | grep -v -e /test/ -e /deploy)
 
 # Here the race detector is in the product that the tests start.
+# -count=1 because go's test cache cannot see what those programs read.
 test-system: test-setup
-	$(RACE) $(GO) test -p=3 $(TESTFLAGS) ./test/...
+	$(RACE) $(GO) test -p=3 -count=1 $(TESTFLAGS) ./deploy/... ./test/...
 
 test-shared: test-setup
-	SHARED_DIR="$(abspath $(SHARED_DIR))" $(GO) test -p=3 $(TESTFLAGS) -tags=shareddata -run='^TestShared' \
+	GOGC=300 SHARED_DIR="$(abspath $(SHARED_DIR))" $(GO) test -p=3 -count=1 $(TESTFLAGS) -tags=shareddata -run='^TestShared' \
 		$$(grep -rl --include='*_test.go' '^func TestShared' . | xargs -n1 dirname | sort -u)
 
 test-setup:

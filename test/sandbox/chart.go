@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	rbacclient "k8s.io/client-go/kubernetes/typed/rbac/v1"
+	"k8s.io/client-go/rest"
 
 	"node-orchestrator.dev/orchestrator/test/sandbox/binaries"
 )
@@ -151,4 +153,14 @@ func (c *Cluster) agentToken(ctx context.Context, node string) (string, error) {
 		return "", err
 	}
 	return request.Status.Token, nil
+}
+
+// ControllerTransport reaches the API server as the chart's controller account, for a test that stands in a replica's way.
+func (c *Cluster) ControllerTransport(ctx context.Context) (http.RoundTripper, error) {
+	config := rest.CopyConfig(c.Config)
+	var err error
+	if config.BearerToken, err = c.Token(ctx, Namespace, controllerName); err != nil {
+		return nil, err
+	}
+	return rest.TransportFor(config)
 }

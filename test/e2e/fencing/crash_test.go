@@ -16,7 +16,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
 	"node-orchestrator.dev/orchestrator/fsm/remediation"
@@ -46,7 +45,7 @@ func newTripwire(t *testing.T, l *lab) (wire *tripwire, kubeconfig string) {
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.FlushInterval = -1
 	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
-	transport, err := rest.TransportFor(l.Config)
+	transport, err := l.ControllerTransport(t.Context())
 	must(t, err)
 	proxy.Transport = wire.around(transport)
 	server := httptest.NewServer(proxy)
@@ -94,7 +93,10 @@ func TestCrashes(t *testing.T) {
 	l := newLab(t, sandbox.Options{CRDs: []string{"deploy/crds"}})
 	wire, kubeconfig := newTripwire(t, l)
 	// A restart that waited for its own Lease to expire would outlast the test's patience.
-	l.start(t, sandbox.ReplicaOptions{Args: []string{"--kubeconfig", kubeconfig, "--lease-duration", "10m"}})
+	// It starts again and again, which the race detector would make slow.
+	plain, err := sandbox.CommandLine()
+	must(t, err)
+	l.start(t, sandbox.ReplicaOptions{Binary: plain, Args: []string{"--kubeconfig", kubeconfig, "--lease-duration", "10m"}})
 
 	t.Run("F7 killed during each command", func(t *testing.T) {
 		for _, pause := range []func(*victim) *bmc.Pause{

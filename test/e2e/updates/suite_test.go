@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"k8s.io/client-go/rest"
 
 	"node-orchestrator.dev/orchestrator/test/sandbox"
 )
@@ -150,7 +149,7 @@ func (w *wire) RoundTrip(r *http.Request) (*http.Response, error) {
 // lay starts the wire, and returns a kubeconfig that leads through it.
 func (l *lab) lay(t *testing.T) string {
 	target, urlErr := url.Parse(l.Config.Host)
-	transport, err := rest.TransportFor(l.Config)
+	transport, err := l.ControllerTransport(t.Context())
 	if err = errors.Join(urlErr, err); err != nil {
 		t.Fatal(err)
 	}
