@@ -53,6 +53,7 @@ func BenchmarkFirstView(b *testing.B) {
 		times = append(times, took)
 	}
 	tab.see("#racks h2", "5000 nodes")
+	tab.see("#attention", "50 nodes are failing")
 	tab.screenshot("fleet-large")
 	slices.Sort(times)
 	b.ReportMetric(times[len(times)/2], "median-ms")

@@ -16,9 +16,10 @@ export function showService(service) {
 }
 
 export function showFleet(status, filter) {
-  show('attention', [status.attention, status.pauses], ([attention, pauses]) => [
+  show('attention', [status.attention, status.pauses, status.fleet.counts.Failing], ([attention, pauses, failing]) => [
     attention.length > 0
       ? h('div', {class: 'card alarm'}, h('h2', {}, `Needs a person (${attention.length})`), attentionList(attention))
+      : failing ? h('p', {class: 'card paused'}, `No workflow is waiting for a person, but ${failing === 1 ? 'one node is' : `${failing} nodes are`} failing.`)
       : h('p', {class: 'card calm'}, 'Nothing needs a person.'),
     pauses.length > 0 && h('div', {class: 'card paused'}, h('h2', {}, 'Paused'),
       attentionList(pauses.map(p => ({reason: p.workflow, message: `${p.object}, by ${p.by || 'nobody named'}: ${p.reason}`, command: p.command})))),
