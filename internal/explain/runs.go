@@ -115,7 +115,7 @@ func tell(f *finding, run []store.Transition) {
 			f.Next = t.Reason
 		}
 	}
-	f.Cause = cmp.Or(cause(first.Trigger, first.Manager, first.Note, first.Conditions), f.Cause)
+	f.Cause = cmp.Or(cause(first.Trigger, first.Manager, first.Note, telling(first.Conditions)), f.Cause)
 	operations(f, run)
 	for _, t := range run {
 		effect, result, _ := strings.Cut(t.Result, ": ")
