@@ -27,12 +27,12 @@ test:
 	$(MAKE) --no-print-directory -k -j2 test-packages test-system
 
 test-packages: test-setup
-	$(RACE) CGO_ENABLED=1 go test -race -p=2 $(TESTFLAGS) $$(go list ./... | grep -v -e /test/ -e /deploy)
+	$(RACE) CGO_ENABLED=1 go test -race -p=2 $(TESTFLAGS) $$(go list ./... | grep -v -e /test/ -e /deploy -e /sandbox)
 
 # Here the race detector is in the product that the tests start.
 # -count=1 because go's test cache cannot see what those programs read.
 test-system: test-setup
-	$(RACE) $(GO) test -p=3 -count=1 $(TESTFLAGS) ./deploy/... ./test/...
+	$(RACE) $(GO) test -p=3 -count=1 $(TESTFLAGS) ./deploy/... ./test/... ./internal/testbed/sandbox/...
 
 test-shared: test-setup
 	GOGC=300 SHARED_DIR="$(abspath $(SHARED_DIR))" $(GO) test -p=3 -count=1 $(TESTFLAGS) -tags=shareddata -run='^TestShared' \
@@ -40,7 +40,7 @@ test-shared: test-setup
 
 test-setup:
 	hack/install-test-tools
-	$(GO) run ./test/sandbox/cmd/prepare -race
+	$(GO) run ./internal/testbed/sandbox/cmd/prepare -race
 
 lint:
 	CGO_ENABLED=0 "$$(hack/tool golangci-lint)" run --allow-serial-runners ./...
@@ -55,11 +55,11 @@ mutate:
 	$(GO) run ./test/mutation
 
 chaos:
-	$(GO) run ./test/sandbox/cmd/prepare
+	$(GO) run ./internal/testbed/sandbox/cmd/prepare
 	$(GO) test -count=1 -timeout=0 -v ./test/chaos -remediations=$(REMEDIATIONS) -faults=$(FAULTS) -seed=$(SEED)
 
 bench:
-	$(GO) run ./test/sandbox/cmd/prepare
+	$(GO) run ./internal/testbed/sandbox/cmd/prepare
 	$(GO) test -p=1 -timeout=60m -run='^$$' -bench=. -benchmem ./...
 
 release:

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"node-orchestrator.dev/orchestrator/test/sandbox/binaries"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox/binaries"
 )
 
 //go:generate go test -run TestManifests . -update

@@ -20,7 +20,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"node-orchestrator.dev/orchestrator/actions/apply"
-	"node-orchestrator.dev/orchestrator/test/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
 var (

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"testing"
 
-	"node-orchestrator.dev/orchestrator/test/bmc"
+	"node-orchestrator.dev/orchestrator/internal/testbed/bmc"
 )
 
 var isOn = Result{Outcome: OK, Power: PowerOn, Untouched: true}

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"node-orchestrator.dev/orchestrator/test/bmc"
+	"node-orchestrator.dev/orchestrator/internal/testbed/bmc"
 )
 
 func TestRedfishVerifiesTLS(t *testing.T) {

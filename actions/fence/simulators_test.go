@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"node-orchestrator.dev/orchestrator/test/bmc"
+	"node-orchestrator.dev/orchestrator/internal/testbed/bmc"
 )
 
 // rig is a simulated machine behind the controller that suits an agent.

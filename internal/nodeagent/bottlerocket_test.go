@@ -11,7 +11,7 @@ import (
 	"time"
 
 	api "node-orchestrator.dev/orchestrator/api/update/v1alpha1"
-	"node-orchestrator.dev/orchestrator/test/hostapi"
+	"node-orchestrator.dev/orchestrator/internal/testbed/hostapi"
 )
 
 // onBottlerocket returns a rig whose agent has reached a row, and checks only when it has a reason to.

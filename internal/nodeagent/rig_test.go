@@ -21,7 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	api "node-orchestrator.dev/orchestrator/api/update/v1alpha1"
-	"node-orchestrator.dev/orchestrator/test/hostapi"
+	"node-orchestrator.dev/orchestrator/internal/testbed/hostapi"
 )
 
 const (

@@ -16,9 +16,9 @@ import (
 
 	update "node-orchestrator.dev/orchestrator/api/update/v1alpha1"
 	"node-orchestrator.dev/orchestrator/internal/admin/view"
+	"node-orchestrator.dev/orchestrator/internal/testbed/bmc"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 	"node-orchestrator.dev/orchestrator/store"
-	"node-orchestrator.dev/orchestrator/test/bmc"
-	"node-orchestrator.dev/orchestrator/test/sandbox"
 )
 
 const chassisTemplate = `

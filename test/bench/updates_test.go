@@ -14,7 +14,7 @@ import (
 
 	updates "node-orchestrator.dev/orchestrator/api/update/v1alpha1"
 	"node-orchestrator.dev/orchestrator/fsm/update"
-	"node-orchestrator.dev/orchestrator/test/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
 const rolloutPolicy = `

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"node-orchestrator.dev/orchestrator/test/bmc"
+	"node-orchestrator.dev/orchestrator/internal/testbed/bmc"
 )
 
 const auditPolicy = `

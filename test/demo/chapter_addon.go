@@ -11,8 +11,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"node-orchestrator.dev/orchestrator/test/sandbox"
-	"node-orchestrator.dev/orchestrator/test/sandbox/binaries"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox/binaries"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
 	health "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
-	"node-orchestrator.dev/orchestrator/test/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
 const (

@@ -10,9 +10,9 @@ import (
 	"sync"
 	"time"
 
+	"node-orchestrator.dev/orchestrator/internal/testbed/bmc"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 	"node-orchestrator.dev/orchestrator/store"
-	"node-orchestrator.dev/orchestrator/test/bmc"
-	"node-orchestrator.dev/orchestrator/test/sandbox"
 )
 
 type line struct {

@@ -12,8 +12,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
-	"node-orchestrator.dev/orchestrator/test/bmc"
-	"node-orchestrator.dev/orchestrator/test/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/bmc"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
 const (

@@ -39,6 +39,7 @@ var rules = []struct {
 // banned holds what no part of the product may import.
 var banned = map[string]string{
 	"test":                           "the product must not depend on its tests",
+	"internal/testbed":               "the product must not depend on its simulators",
 	"sigs.k8s.io/controller-runtime": "the product uses client-go's informers and workqueue directly",
 	"k8s.io/client-go/informers":     "it links every API group's client, which costs memory",
 }
@@ -50,7 +51,7 @@ func product(t *testing.T, visit func(path string, file *ast.File)) {
 	count := 0
 	err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		name := strings.TrimPrefix(filepath.ToSlash(path), root+"/")
-		if err == nil && entry.IsDir() && (name == "test" || name == ".git" || name == ".cache") {
+		if err == nil && entry.IsDir() && (name == "test" || name == "internal/testbed" || name == ".git" || name == ".cache") {
 			return fs.SkipDir
 		}
 		if err != nil || !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") {

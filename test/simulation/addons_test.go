@@ -4,9 +4,9 @@ import (
 	"testing"
 	"time"
 
-	"node-orchestrator.dev/orchestrator/test/simulation/installing"
-	"node-orchestrator.dev/orchestrator/test/simulation/updating"
-	"node-orchestrator.dev/orchestrator/test/simulation/world"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/installing"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/updating"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/world"
 )
 
 // newAddon installs an add-on with a DaemonSet, beside a rollout that has yet to begin.

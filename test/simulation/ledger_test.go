@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
-	"node-orchestrator.dev/orchestrator/test/simulation/world"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/world"
 )
 
 func TestRule02AStaleLedgerOfTheSameEpochIsRebuilt(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 	api "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/fsm/disruption"
-	"node-orchestrator.dev/orchestrator/test/simulation/fencing"
-	"node-orchestrator.dev/orchestrator/test/simulation/world"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/fencing"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/world"
 )
 
 const started = "RemediationStarted"

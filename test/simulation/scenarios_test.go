@@ -9,8 +9,8 @@ import (
 
 	"node-orchestrator.dev/orchestrator/actions/fence"
 	api "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
-	"node-orchestrator.dev/orchestrator/test/simulation/fencing"
-	"node-orchestrator.dev/orchestrator/test/simulation/world"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/fencing"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/world"
 )
 
 var update = flag.Bool("update", false, "rewrite the transcripts in testdata")

@@ -4,11 +4,11 @@
 package simulation
 
 import (
-	"node-orchestrator.dev/orchestrator/test/simulation/detection"
-	"node-orchestrator.dev/orchestrator/test/simulation/fencing"
-	"node-orchestrator.dev/orchestrator/test/simulation/installing"
-	"node-orchestrator.dev/orchestrator/test/simulation/updating"
-	"node-orchestrator.dev/orchestrator/test/simulation/world"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/detection"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/fencing"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/installing"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/updating"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/world"
 )
 
 // Suite is a family of schedules.

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"node-orchestrator.dev/orchestrator/test/simulation/world"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/world"
 )
 
 func TestSchedules(t *testing.T) {

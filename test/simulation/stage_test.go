@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	api "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
-	"node-orchestrator.dev/orchestrator/test/simulation/fencing"
-	"node-orchestrator.dev/orchestrator/test/simulation/world"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/fencing"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/world"
 )
 
 const target = "node-1"

@@ -5,9 +5,9 @@ import (
 	"time"
 
 	api "node-orchestrator.dev/orchestrator/api/update/v1alpha1"
-	"node-orchestrator.dev/orchestrator/test/simulation/fencing"
-	"node-orchestrator.dev/orchestrator/test/simulation/updating"
-	"node-orchestrator.dev/orchestrator/test/simulation/world"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/fencing"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/updating"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/world"
 )
 
 // rollout is a stage whose nodes have an update to install. The target goes first.

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"node-orchestrator.dev/orchestrator/test/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
 const shop = "testdata/shop"

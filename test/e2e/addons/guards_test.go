@@ -18,7 +18,7 @@ import (
 
 	api "node-orchestrator.dev/orchestrator/api/addon/v1alpha1"
 	"node-orchestrator.dev/orchestrator/internal/certs"
-	"node-orchestrator.dev/orchestrator/test/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
 func badInput(s *scene) {

@@ -9,8 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	api "node-orchestrator.dev/orchestrator/api/addon/v1alpha1"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 	workflow "node-orchestrator.dev/orchestrator/internal/workflow/addon"
-	"node-orchestrator.dev/orchestrator/test/sandbox"
 )
 
 func immutableField(s *scene) {

@@ -14,7 +14,7 @@ import (
 	"node-orchestrator.dev/orchestrator/actions/ledger"
 	api "node-orchestrator.dev/orchestrator/api/addon/v1alpha1"
 	"node-orchestrator.dev/orchestrator/fsm/disruption"
-	"node-orchestrator.dev/orchestrator/test/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
 const claim = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}"

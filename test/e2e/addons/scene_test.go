@@ -22,7 +22,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	api "node-orchestrator.dev/orchestrator/api/addon/v1alpha1"
-	"node-orchestrator.dev/orchestrator/test/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
 // scene is one scenario's view of the shared cluster.

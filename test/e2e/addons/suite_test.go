@@ -14,7 +14,7 @@ import (
 
 	api "node-orchestrator.dev/orchestrator/api/addon/v1alpha1"
 	"node-orchestrator.dev/orchestrator/internal/kube"
-	"node-orchestrator.dev/orchestrator/test/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
 type scenario struct {

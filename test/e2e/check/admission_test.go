@@ -22,8 +22,8 @@ import (
 
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
 	health "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
-	"node-orchestrator.dev/orchestrator/test/sandbox"
-	"node-orchestrator.dev/orchestrator/test/sandbox/proc"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox/proc"
 )
 
 const (

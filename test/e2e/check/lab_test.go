@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"node-orchestrator.dev/orchestrator/internal/check"
-	"node-orchestrator.dev/orchestrator/test/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
 const password = "hunter2"

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"node-orchestrator.dev/orchestrator/internal/admin/view"
-	"node-orchestrator.dev/orchestrator/test/bmc"
-	"node-orchestrator.dev/orchestrator/test/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/bmc"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
 func (l lab) fail(nodes ...string) {

@@ -14,7 +14,7 @@ import (
 	"k8s.io/streaming/pkg/httpstream"
 	"k8s.io/streaming/pkg/httpstream/spdy"
 
-	"node-orchestrator.dev/orchestrator/test/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
 // kubelet serves port-forwards to the API server. Its pods' loopback is this machine's.

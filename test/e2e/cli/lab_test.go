@@ -15,9 +15,9 @@ import (
 	"testing"
 
 	"node-orchestrator.dev/orchestrator/internal/admin/view"
-	"node-orchestrator.dev/orchestrator/test/bmc"
-	"node-orchestrator.dev/orchestrator/test/sandbox"
-	"node-orchestrator.dev/orchestrator/test/sandbox/proc"
+	"node-orchestrator.dev/orchestrator/internal/testbed/bmc"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox/proc"
 )
 
 const leaderPod = "orchestrator-0"

@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"node-orchestrator.dev/orchestrator/internal/devicecheck/report"
-	"node-orchestrator.dev/orchestrator/test/bmc"
-	"node-orchestrator.dev/orchestrator/test/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/bmc"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
 const wrongPassword = "not-the-pw"

@@ -20,8 +20,8 @@ import (
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
 	"node-orchestrator.dev/orchestrator/internal/devicecheck"
 	"node-orchestrator.dev/orchestrator/internal/devicecheck/report"
-	"node-orchestrator.dev/orchestrator/test/bmc"
-	"node-orchestrator.dev/orchestrator/test/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/bmc"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
 const namespace = "default"

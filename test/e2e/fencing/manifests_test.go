@@ -10,7 +10,7 @@ import (
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/fsm/remediation"
-	"node-orchestrator.dev/orchestrator/test/bmc"
+	"node-orchestrator.dev/orchestrator/internal/testbed/bmc"
 )
 
 var manifests = []scenario{

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"node-orchestrator.dev/orchestrator/test/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
 // TestSharedPeerCRDs runs on FAR's own CRDs, with none of ours installed.

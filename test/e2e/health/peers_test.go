@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"node-orchestrator.dev/orchestrator/test/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
 func TestSharedOnThePeersCRDs(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"node-orchestrator.dev/orchestrator/test/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
 // grace is the policy's gracePeriod.

@@ -10,7 +10,7 @@ import (
 
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
 	healthapi "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
-	"node-orchestrator.dev/orchestrator/test/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
 // These scenarios use another vendor's kind, whose controller they play.

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"node-orchestrator.dev/orchestrator/test/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
 func (s shell) as(t *testing.T, namespace, account string, bound *authenticationv1.BoundObjectReference) kubernetes.Interface {

@@ -18,9 +18,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
-	"node-orchestrator.dev/orchestrator/test/bmc"
-	"node-orchestrator.dev/orchestrator/test/sandbox"
-	"node-orchestrator.dev/orchestrator/test/sandbox/binaries"
+	"node-orchestrator.dev/orchestrator/internal/testbed/bmc"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox/binaries"
 )
 
 var (

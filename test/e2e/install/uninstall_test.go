@@ -8,7 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"node-orchestrator.dev/orchestrator/test/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
 // checkUninstall kills a replica that has left one machine off and is draining two others.

@@ -15,7 +15,7 @@ import (
 	"node-orchestrator.dev/orchestrator/actions/apply"
 	"node-orchestrator.dev/orchestrator/internal/addon/pack"
 	"node-orchestrator.dev/orchestrator/internal/addon/render"
-	"node-orchestrator.dev/orchestrator/test/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
 // trial is one package with one set of parameters.

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	addon "node-orchestrator.dev/orchestrator/api/addon/v1alpha1"
-	"node-orchestrator.dev/orchestrator/test/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
 // site is a namespace with one package in it, as the add-on "demo".

@@ -12,7 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"node-orchestrator.dev/orchestrator/test/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
 // paintWatch notes the time from the start of the navigation to the frame after the fleet was shown.

@@ -13,8 +13,8 @@ import (
 
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
-	"node-orchestrator.dev/orchestrator/test/bmc"
-	"node-orchestrator.dev/orchestrator/test/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/bmc"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
 const farLease, nhcLease = "cb305759.medik8s.io", "e1f13584.medik8s.io"

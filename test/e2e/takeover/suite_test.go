@@ -6,7 +6,7 @@ import (
 	"sync"
 	"testing"
 
-	"node-orchestrator.dev/orchestrator/test/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
 // The product's requests are told from the tests' by their user agent.

@@ -10,7 +10,7 @@ import (
 
 	update "node-orchestrator.dev/orchestrator/api/update/v1alpha1"
 	machine "node-orchestrator.dev/orchestrator/fsm/update"
-	"node-orchestrator.dev/orchestrator/test/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
 // updatable is a host that offers an update, with a policy of its name. The test plays its agent.

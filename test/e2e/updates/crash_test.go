@@ -13,7 +13,7 @@ import (
 	api "node-orchestrator.dev/orchestrator/api/update/v1alpha1"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	machine "node-orchestrator.dev/orchestrator/fsm/update"
-	"node-orchestrator.dev/orchestrator/test/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
 var transition = regexp.MustCompile(`"from":"(\w+)","event":"([\w-]+)"`)

@@ -12,7 +12,7 @@ import (
 	api "node-orchestrator.dev/orchestrator/api/update/v1alpha1"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	machine "node-orchestrator.dev/orchestrator/fsm/update"
-	"node-orchestrator.dev/orchestrator/test/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
 func (n *node) evictions() string { return "/pods/" + n.Name + "/eviction" }

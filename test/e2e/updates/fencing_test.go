@@ -12,8 +12,8 @@ import (
 	api "node-orchestrator.dev/orchestrator/api/update/v1alpha1"
 	machine "node-orchestrator.dev/orchestrator/fsm/update"
 	"node-orchestrator.dev/orchestrator/internal/nodelease"
-	"node-orchestrator.dev/orchestrator/test/bmc"
-	"node-orchestrator.dev/orchestrator/test/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/testbed/bmc"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
 func (n *node) fenceSpec() fencing.FenceAgentsRemediationSpec {

@@ -15,8 +15,8 @@ import (
 
 	"node-orchestrator.dev/orchestrator/fsm"
 	machine "node-orchestrator.dev/orchestrator/fsm/update"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 	"node-orchestrator.dev/orchestrator/internal/workflow/update"
-	"node-orchestrator.dev/orchestrator/test/sandbox"
 )
 
 const (

@@ -21,8 +21,8 @@ import (
 
 	api "node-orchestrator.dev/orchestrator/api/update/v1alpha1"
 	"node-orchestrator.dev/orchestrator/fsm"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 	"node-orchestrator.dev/orchestrator/store"
-	"node-orchestrator.dev/orchestrator/test/sandbox"
 )
 
 // scene is one story's part of the cluster. Its name is that of its policy and

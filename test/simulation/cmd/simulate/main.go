@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"node-orchestrator.dev/orchestrator/test/simulation"
-	"node-orchestrator.dev/orchestrator/test/simulation/fencing"
-	"node-orchestrator.dev/orchestrator/test/simulation/world"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/fencing"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/world"
 )
 
 // mostShown is how many seeds are named for each broken invariant.

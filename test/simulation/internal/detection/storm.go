@@ -1,0 +1,164 @@
+package detection
+
+import (
+	"strconv"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	api "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	"node-orchestrator.dev/orchestrator/informers"
+	"node-orchestrator.dev/orchestrator/internal/workflow/health"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/fencing"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/world"
+)
+
+// The totals that the suites share.
+const (
+	countRemediations = fencing.CountRemediations
+	countPowerCycles  = fencing.CountPowerCycles
+)
+
+const (
+	hosts = 4
+	// grace is the default of the policy's gracePeriod.
+	grace = 30 * time.Second
+	// maintenance is another tool that takes node Leases.
+	maintenance = "node-maintenance"
+)
+
+// setup is what a schedule's checks and policy have in common. Zero means no limit.
+type setup struct {
+	duration, delay                   time.Duration
+	minHealthy, perDomain, fenceLimit int
+	skipWait                          bool
+	// relapses says how often a node fails again after a power cycle.
+	relapses map[string]int
+}
+
+// Populate fills an empty world at random: hosts in two zones, replicas, a policy and one or two checks.
+func Populate(w *world.World) {
+	d := &detection{
+		w: w, checks: world.NewTable[*health.Check](w), made: world.NewTable[*health.Object](w), leases: world.NewTable[*coordinationv1.Lease](w),
+		setup: setup{
+			duration: world.Pick(w, time.Second, 10*time.Second, time.Minute), delay: world.Pick(w, 0, 0, 40*time.Second),
+			minHealthy: world.Pick(w, 0, 2, 3), perDomain: world.Pick(w, 0, 1), fenceLimit: world.Pick(w, 0, 1, 2), skipWait: w.Chance(30),
+			relapses: map[string]int{"node-1": world.Pick(w, 0, 0, 0, 1, 2)},
+		},
+		truth: newTruth(),
+	}
+	w.Nodes.OnWrite(d.nodeWritten)
+	d.made.OnWrite(d.remediate)
+	down, controlPlane := world.Pick(w, 1, 1, 1, 2, 2, 3), w.Chance(20)
+	for i := range hosts {
+		off := i < down && w.Chance(30)
+		w.AddHost(world.Host{
+			Name: "node-" + strconv.Itoa(i+1), Zone: []string{"east", "west"}[i/2], ControlPlane: controlPlane, On: !off, Hung: i < down && !off,
+		})
+	}
+	w.AddReplica("a", "infra-a")
+	w.AddReplica("b", "infra-b")
+	w.EditPolicy(func(spec *own.DisruptionPolicySpec) {
+		if d.perDomain > 0 {
+			spec.MaxUnhealthyPerDomain = new(intstr.FromInt(d.perDomain))
+		}
+		if d.fenceLimit > 0 {
+			spec.FenceLimit = &own.FenceLimit{Count: int32(d.fenceLimit), Period: "1000h"}
+		}
+	})
+	if d.addCheck("first"); w.Chance(25) {
+		d.addCheck("second")
+	}
+	w.Plug(d)
+	d.addFaults()
+}
+
+func (d *detection) addCheck(name string) {
+	ref := func(template string) api.ObjectReference {
+		return api.ObjectReference{APIVersion: apiVersion, Kind: kind + "Template", Namespace: namespace, Name: template}
+	}
+	check := &health.Check{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{own.SkipWaitAnnotation: strconv.FormatBool(d.skipWait)}},
+		Spec: api.NodeHealthCheckSpec{
+			UnhealthyConditions: []api.UnhealthyCondition{{Type: "Ready", Status: "Unknown", Duration: d.duration.String()}},
+			MinHealthy:          new(intstr.FromInt(d.minHealthy)), HealthyDelay: d.delay.String(), StormCooldownDuration: world.Pick(d.w, "", "30s"),
+		},
+	}
+	if d.w.Chance(50) && d.relapses["node-1"] == 0 {
+		check.Spec.RemediationTemplate = new(ref(hard))
+	} else {
+		check.Spec.EscalatingRemediations = []api.EscalatingRemediation{
+			{RemediationTemplate: ref(soft), Order: 1, Timeout: "60s"}, {RemediationTemplate: ref(hard), Order: 2, Timeout: "3m"},
+		}
+	}
+	if d.skipWait {
+		// Devices are read through a fencing template. Its step never helps.
+		check.Spec.RemediationTemplate = nil
+		check.Spec.EscalatingRemediations = []api.EscalatingRemediation{
+			{RemediationTemplate: ref(hard), Order: 1, Timeout: "3m"}, {RemediationTemplate: fenceTemplate, Order: 2, Timeout: "60s"},
+		}
+	}
+	d.checks.Create(check)
+}
+
+func (d *detection) addFaults() {
+	w := d.w
+	add := func(name string, weight int, inject func(check, node string)) {
+		w.AddFault(world.Fault{Name: name, Weight: weight, Inject: func(*world.Process) bool {
+			inject(world.Pick(w, d.checks.List()...).Name, world.Pick(w, w.Hosts...).Name)
+			return true
+		}})
+	}
+	span := func() time.Duration { return w.Between(time.Second, time.Minute) }
+	add("machine hangs", 5, func(_, node string) { d.hang(node) })
+	add("machine recovers", 6, func(_, _ string) {
+		w.Say("node-1", "stops hanging")
+		w.Host("node-1").Hung = false
+	})
+	add("remediation deleted", 4, func(_, _ string) {
+		for _, o := range d.made.List() {
+			w.Say("operator", "deletes %s", o.GetName())
+			d.meddled[nodeOf(o)] = true
+			d.made.Delete(informers.Key(o))
+		}
+	})
+	add("node's name reused", 3, func(_, node string) {
+		w.Say("operator", "deletes Node %s", node)
+		w.Nodes.Delete(node)
+		d.later(w.Between(0, world.Pick(w, 10*time.Millisecond, 20*time.Second)), w.Host(node).Register)
+	})
+	add("checkpoint removed", 3, func(check, _ string) {
+		w.Say("operator", "removes the checkpoint of %s", check)
+		d.checkpointLost = true
+		d.checks.Edit(check, func(c *health.Check) { delete(c.Annotations, own.CheckpointAnnotation) })
+	})
+	add("check paused", 3, func(check, _ string) {
+		w.Say("operator", "pauses %s for a while", check)
+		d.checks.Edit(check, func(c *health.Check) { c.Spec.PauseRequests = []string{"operator"} })
+		d.later(span(), func() { d.checks.Edit(check, func(c *health.Check) { c.Spec.PauseRequests = nil }) })
+	})
+	add("template lost", 2, func(_, _ string) {
+		d.setTemplateLost(true)
+		d.later(span(), func() { d.setTemplateLost(false) })
+	})
+	add("approval out of turn", 3, func(check, _ string) { d.approve(check, world.Pick(w, "east", "west")) })
+	add("another tool's Lease", 4, func(_, _ string) {
+		if d.leases.Create(&coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: "node-node-1"}, Spec: coordinationv1.LeaseSpec{
+			HolderIdentity: new(maintenance), RenewTime: new(metav1.NewMicroTime(w.Time())), LeaseDurationSeconds: new(int32(90)),
+		}}) {
+			w.Say(maintenance, "takes the Lease of node-1")
+		}
+	})
+}
+
+// setTemplateLost touches the checks, which stands in for the watch of templates.
+func (d *detection) setTemplateLost(lost bool) {
+	d.w.Say("operator", "sets the loss of the templates to %t", lost)
+	d.templateLost = lost
+	for _, check := range d.checks.List() {
+		d.checks.Edit(check.Name, func(*health.Check) {})
+	}
+}

@@ -1,0 +1,184 @@
+package fencing
+
+import (
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"node-orchestrator.dev/orchestrator/actions/fence"
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/world"
+)
+
+// This file judges commits and power commands.
+
+// checkCommit sees each checkpoint as it lands on the object.
+func (s *ports) checkCommit(r *run, next machine.Record, paused bool) {
+	last, id := r.last, recordID{next.Epoch, next.Seq}
+	if id == (recordID{last.Epoch, last.Seq}) && next.Owner == last.Owner && next.At.Equal(last.At) {
+		s.w.Say(s.p.Replica.Name, "%s: puts the checkpoint back", r.key)
+		return
+	}
+	cause := ""
+	if next.Cause != "" {
+		cause = " [" + next.Cause + "]"
+	}
+	s.w.Say(s.p.Replica.Name, "%s: %s: %s%s", r.key, next.State, next.Reason, cause)
+	if last.State == "" {
+		last.State = machine.Pending
+	}
+	follows := next.Seq == last.Seq+1 && next.Epoch >= last.Epoch && next.From == last.State
+	if !follows && !r.amnesia && !metav1.HasAnnotation(r.cr.ObjectMeta, own.CheckpointAnnotation) && !s.remembers(r) {
+		r.amnesia = true
+		s.w.Limit("checkpoint removed while the leader had no copy")
+	}
+	if !follows {
+		s.violate(r, "along-the-table", "record %d.%d from %s follows record %d.%d in %s", next.Epoch, next.Seq, next.From, last.Epoch, last.Seq, last.State)
+	}
+	r.last, r.committed[id] = next, false
+	s.w.Counts["entered "+string(next.State)]++
+	switch {
+	case next.State != machine.Fencing:
+	case r.interrupted != never:
+		s.violate(r, "nothing-after-interruption", "an attempt is authorised after the interruption")
+	case paused:
+		s.violate(r, "within-budget", "an attempt is authorised during a pause")
+	}
+}
+
+// remembers reports whether this process's store has the run's latest record.
+func (s *ports) remembers(r *run) bool {
+	stored, _, _ := s.p.Replica.Disk.Get(machine.Machine().Name, r.key)
+	return stored.UID == r.uid && stored.Epoch == r.last.Epoch && stored.Seq == r.last.Seq
+}
+
+func (f *Fencing) checkEffect(j *job) {
+	id := recordID{j.record.Epoch, j.record.Seq}
+	switch started, committed := j.run.committed[id]; {
+	case !committed:
+		f.violate(j.run, "effect-follows-commit", "%s starts, but its record was never on the object", j.record.Effect)
+	case started:
+		f.violate(j.run, "effect-runs-once", "%s of record %d.%d starts again", j.record.Effect, id.epoch, id.seq)
+	}
+	j.run.committed[id] = true
+}
+
+var effectOf = map[fence.Action]machine.Kind{fence.Off: machine.PowerOff, fence.On: machine.PowerOn, fence.Reboot: machine.Reboot}
+
+// checkGuarded sees a power command that its guard has just let through. What happened
+// after the command was queued may have been missed; what happened before may not.
+func (s *ports) checkGuarded(c *command, queued time.Duration) {
+	r, target := c.run, c.record.Data.Target
+	gone, deleted := s.nodeGone[target.UID]
+	switch {
+	case c.record.Effect.Kind != effectOf[c.action]:
+		s.violate(r, "effect-follows-commit", "%s is sent for a record that names %s", c.action, c.record.Effect)
+	case s.p.Leading() != nil:
+		s.violate(r, "only-the-leader-acts", "%s is sent by a replica that does not lead", c.action)
+	case deleted && gone < queued:
+		s.violate(r, "same-uid", "%s is sent although the Node has been deleted", c.action)
+	case c.device != s.devices[r.node]:
+		s.violate(r, "same-uid", "%s is sent to another node's device", c.action)
+	case !s.w.Ledger.Holds(r.node, r.uid):
+		s.violate(r, "disruption-holds-claim", "%s is sent without the claim", c.action)
+	case c.action == fence.On:
+		if !r.wantsReboot() {
+			s.violate(r, "right-protocol", "on is sent, though the machine was to stay off")
+		}
+	case r.interrupted < queued:
+		s.violate(r, "nothing-after-interruption", "%s is sent after the interruption", c.action)
+	case r.node == s.p.Replica.Node:
+		s.violate(r, "no-self-fence", "%s is sent from the node itself", c.action)
+	case s.single(r) != (c.action == fence.Reboot):
+		s.violate(r, "right-protocol", "%s is the wrong command for this agent and node", c.action)
+	}
+}
+
+// checkCommand sees a power command start.
+func (s *ports) checkCommand(c *command, heldUp bool) {
+	r := c.run
+	for _, other := range c.device.running {
+		if other.action != c.action || c.action == fence.Reboot {
+			s.violate(r, "no-opposite-overlap", "%s starts while %s of %s still runs", c.action, other.action, other.run.key)
+		}
+	}
+	if c.action == fence.On {
+		return
+	}
+	if s.OnFence != nil {
+		s.OnFence(r.node, heldUp)
+	}
+	if n := len(r.commands); n > 0 && c.action == fence.Reboot && s.w.ClockJumps == 0 {
+		if previous := r.commands[n-1]; previous.touched && previous.result.Outcome != fence.Failed && c.began-previous.ended < 5*time.Minute {
+			s.violate(r, "no-blind-reboot", "a reboot follows one that may have worked by only %s", c.began-previous.ended)
+		}
+	}
+	if r.commands = append(r.commands, c); len(r.commands) > r.spec.RetryCount {
+		s.violate(r, "attempt-limit", "command %d starts, and the limit is %d", len(r.commands), r.spec.RetryCount)
+	}
+	if node := s.w.Nodes.Get(r.node); node != nil && string(node.UID) == c.record.Data.Target.UID && !heldUp && !tainted(node) {
+		s.violate(r, "tainted-first", "%s starts on a node without the NoSchedule taint", c.action)
+	}
+	if len(r.commands) == 1 {
+		s.checkCompany(r)
+	}
+}
+
+// checkCompany compares a run that begins to disrupt with the others that do.
+func (f *Fencing) checkCompany(r *run) {
+	host, all, inZone := f.w.Host(r.node), 1, 1
+	for _, other := range f.runs {
+		if other == r || !other.active() || other.amnesia {
+			continue
+		}
+		theirs := f.w.Host(other.node)
+		if all++; theirs.Zone == host.Zone {
+			inZone++
+		}
+		if theirs == host {
+			f.violate(r, "one-holder", "%s is disrupting the same node", other.key)
+		} else if theirs.ControlPlane && host.ControlPlane {
+			f.violate(r, "quorum", "%s is disrupting another control-plane node", other.key)
+		}
+	}
+	if policy := f.w.Policies.Get(world.PolicyName); policy != nil {
+		if limit := policy.Spec.MaxDisrupted; limit != nil && all > limit.IntValue() {
+			f.violate(r, "within-budget", "%d nodes are disrupted, and the budget is %s", all, limit)
+		}
+		if limit := policy.Spec.MaxDisruptedPerDomain; limit != nil && inZone > limit.IntValue() {
+			f.violate(r, "within-budget", "%d nodes of %s are disrupted, and the budget is %s", inZone, host.Zone, limit)
+		}
+	}
+	if host.ControlPlane && !f.quorate[r.node] && r.cr != nil && !metav1.HasAnnotation(r.cr.ObjectMeta, own.ApproveQuorumRiskAnnotation) {
+		f.violate(r, "quorum", "the other control-plane nodes have never been a majority")
+	}
+}
+
+// powerCut switches a machine off, on an order that the command gave.
+func (f *Fencing) powerCut(c *command, order fence.Action) {
+	r, d := c.run, c.device
+	if d.offBy = nil; order == fence.Off && r.wantsReboot() {
+		d.offBy = r
+	}
+	d.Host.Switch(false)
+	f.w.Counts[CountPowerCycles]++
+	if r.cuts++; r.cuts == 1 {
+		r.firstStarts = d.selfStarts
+	}
+	deleted := r.cr == nil || r.cr.DeletionTimestamp != nil
+	accepted := slices.ContainsFunc(r.commands, func(c *command) bool { return c.result.Outcome == fence.OK }) && r.last.Data.Accepted
+	if !c.running && deleted && !accepted && f.w.Now()-c.ended > 5*time.Second {
+		r.tooLate = true
+	}
+	switch {
+	case r.cuts == 1:
+	case f.single(r):
+		f.w.Limit("single reboot repeated after a failed or unknown one")
+	case d.selfStarts > r.firstStarts:
+		f.w.Limit("something else powered the machine on before it was seen off")
+	default:
+		f.violate(r, "one-power-cycle", "the power is cut for the second time")
+	}
+}

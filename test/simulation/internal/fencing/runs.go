@@ -1,0 +1,156 @@
+package fencing
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"node-orchestrator.dev/orchestrator/actions/fence"
+	api "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
+	"node-orchestrator.dev/orchestrator/informers"
+	"node-orchestrator.dev/orchestrator/internal/kube"
+	"node-orchestrator.dev/orchestrator/internal/workflow/remediation"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/world"
+)
+
+// The names under which things are counted.
+const (
+	CountRemediations = "remediations"
+	CountPowerCycles  = "power cycles"
+)
+
+// run is the truth about one remediation, as the invariants need it.
+type run struct {
+	key, uid, node string
+	// cr is nil once the object is gone.
+	cr   *remediation.CR
+	spec api.FenceAgentsRemediationSpec
+	// last is the latest committed record, and committed holds them all, with whether the effect has started.
+	last      machine.Record
+	committed map[recordID]bool
+
+	// interrupted is when the object was first deleted or timed out.
+	interrupted time.Duration
+	nodeDeleted bool
+	forgiven    bool
+	// amnesia says that the checkpoint was removed, and that the next leader had no copy of it.
+	amnesia bool
+
+	// commands are the destructive ones that started.
+	commands []*command
+	cuts     int
+	// firstStarts and starts are the device's selfStarts at the first cut and at the latest reading.
+	firstStarts, starts int
+	// sawOff and confirmed are the evidence: the epochs that read off, and a command's success.
+	sawOff    map[uint64]bool
+	confirmed bool
+	// tooLate says that the device acted after the time for which we promise to watch it.
+	tooLate bool
+}
+
+type recordID struct{ epoch, seq uint64 }
+
+func (f *Fencing) runOf(uid string) *run {
+	return f.runs[slices.IndexFunc(f.runs, func(r *run) bool { return r.uid == uid })]
+}
+
+func (r *run) wantsReboot() bool {
+	return r.spec.Agent == AgentCycle || r.spec.Agent != AgentFabric && r.spec.SharedParameters[actionOption] != string(fence.Off)
+}
+
+func (r *run) readable() bool { return r.spec.Agent == AgentSplit || r.spec.Agent == AgentDriver }
+
+// single reports whether the run must use the agent's own reboot.
+func (f *Fencing) single(r *run) bool {
+	return r.wantsReboot() && (!r.readable() || f.w.Host(r.node).ControlPlane)
+}
+
+// active reports that the run has sent a command and is not over.
+func (r *run) active() bool { return len(r.commands) > 0 && r.cr != nil && r.last.Data.Claim }
+
+func (f *Fencing) crWritten(before, after *remediation.CR) {
+	if before == nil {
+		r := &run{
+			key: informers.Key(after), uid: string(after.UID), node: remediation.NodeOf(after), spec: after.Spec,
+			committed: map[recordID]bool{}, sawOff: map[uint64]bool{},
+			interrupted: never, nodeDeleted: f.w.Nodes.Get(remediation.NodeOf(after)) == nil,
+		}
+		f.runs = append(f.runs, r)
+		f.w.Counts[CountRemediations]++
+		f.w.Say("operator", "creates %s for %s: %s, %d attempts, timeout %s %s %s", r.key, r.node, r.spec.Agent, r.spec.RetryCount,
+			r.spec.Timeout, r.spec.SharedParameters[actionOption], r.spec.RemediationStrategy)
+		before = after
+	}
+	r := f.runOf(string(before.UID))
+	if r.cr = after; after == nil {
+		f.w.Say("world", "%s is gone", r.key)
+		r.interrupted = min(r.interrupted, f.w.Now())
+		f.checkPaid(r, "debt-holds-finalizer", "the object is gone")
+		return
+	}
+	if after.DeletionTimestamp != nil || metav1.HasAnnotation(after.ObjectMeta, api.TimedOutAnnotation) {
+		r.interrupted = min(r.interrupted, f.w.Now())
+	}
+	r.forgiven = r.forgiven || metav1.HasAnnotation(after.ObjectMeta, own.ForgivePowerOnAnnotation)
+	for _, kind := range []string{api.ConditionSucceeded, api.ConditionPowerRestored} {
+		was, is := meta.FindStatusCondition(before.Status.Conditions, kind), meta.FindStatusCondition(after.Status.Conditions, kind)
+		if is != nil && is.Status != metav1.ConditionUnknown && (was == nil || was.Status != is.Status || was.Reason != is.Reason) {
+			f.w.Say("status", "%s: %s=%s (%s)", r.key, kind, is.Status, is.Reason)
+		}
+		if kind == api.ConditionSucceeded && was != nil && was.Status != metav1.ConditionUnknown && is.Status != was.Status {
+			f.violate(r, "outcome-is-final", "Succeeded went from %s to %s", was.Status, is.Status)
+		}
+	}
+}
+
+func (s *ports) noteResult(c *command) {
+	switch {
+	case c.result.Outcome != fence.OK:
+	case c.result.Power == fence.PowerOff:
+		c.run.sawOff[c.record.Epoch] = true
+	case c.action == fence.Off || c.action == fence.Reboot:
+		c.run.confirmed = true
+	}
+}
+
+func (f *Fencing) noteQuorum() {
+	total, ready := 0, 0
+	isReady := func(h *world.Host) bool { n := f.w.Nodes.Get(h.Name); return n != nil && kube.Ready(n) }
+	for _, h := range f.w.Hosts {
+		if h.ControlPlane && f.w.Nodes.Get(h.Name) != nil {
+			if total++; isReady(h) {
+				ready++
+			}
+		}
+	}
+	for _, h := range f.w.Hosts {
+		others := ready
+		if isReady(h) {
+			others--
+		}
+		if h.ControlPlane && others > total/2 {
+			f.quorate[h.Name] = true
+		}
+	}
+}
+
+// violate reports a broken invariant, unless the node's history has been destroyed.
+func (f *Fencing) violate(r *run, invariant, format string, args ...any) {
+	if !slices.ContainsFunc(f.runs, func(other *run) bool { return other.amnesia && other.node == r.node }) {
+		f.w.Violate(invariant, r.key+": "+format, args...)
+	}
+}
+
+// Disrupting lists the nodes of the runs that sent a command before that time, and are not over.
+func (f *Fencing) Disrupting(before time.Duration) (nodes []string) {
+	for _, r := range f.runs {
+		if r.active() && !r.amnesia && r.commands[0].began < before {
+			nodes = append(nodes, r.node)
+		}
+	}
+	return nodes
+}

@@ -1,0 +1,195 @@
+// Package installing plugs the add-on workflow into the simulated world, in
+// processes of its own: one Addon, its packages and objects, the controllers
+// of those, the faults that befall them and their invariants.
+package installing
+
+import (
+	"encoding/base64"
+	"fmt"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"node-orchestrator.dev/orchestrator/actions/apply"
+	api "node-orchestrator.dev/orchestrator/api/addon/v1alpha1"
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	machine "node-orchestrator.dev/orchestrator/fsm/addon"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/fencing"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/updating"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/world"
+)
+
+type object = unstructured.Unstructured
+
+// The names under which things are counted.
+const (
+	CountRuns  = "add-on runs"
+	CountRolls = "DaemonSet rolls"
+)
+
+// Installing is the add-on workflow's share of a world.
+type Installing struct {
+	Addons *world.Table[*api.Addon]
+
+	w        *world.World
+	packages *world.Table[*api.AddonPackage]
+	objects  *world.Table[*object]
+	// updates and fencing are nil in a world where no main leader ever runs.
+	updates *updating.Updating
+	fencing *fencing.Fencing
+	spec    api.AddonSpec
+	// histories hold the truth about each Addon, by UID.
+	histories map[string]*history
+	// lastReady says until when an object was ready, by its name and stamp.
+	lastReady map[string]time.Duration
+	// flaky is the chance, in percent, that a Job fails in a storm.
+	flaky int
+	// byPerson is set while a person changes an object.
+	byPerson bool
+	// rolling is the Addon whose write the DaemonSet's pods are being replaced for.
+	rolling *history
+	over    bool
+}
+
+// New plugs the workflow into a world, and starts its two replicas.
+func New(w *world.World, u *updating.Updating, f *fencing.Fencing) *Installing {
+	in := &Installing{
+		Addons: world.NewTable[*api.Addon](w), packages: world.NewTable[*api.AddonPackage](w), objects: world.NewTable[*object](w),
+		w: w, updates: u, fencing: f, histories: map[string]*history{}, lastReady: map[string]time.Duration{},
+		spec: api.AddonSpec{Inputs: api.Inputs{Package: "net", Version: firstVersion, Parameters: map[string]string{"LEVEL": "a"}}, StepDeadline: "90s"},
+	}
+	in.packages.Create(packageOf(firstVersion))
+	in.packages.Create(packageOf(secondVersion))
+	secret := foreign("Secret", "parameters")
+	secret.Object["data"] = map[string]any{"PASSWORD": base64.StdEncoding.EncodeToString([]byte(password))}
+	in.objects.Create(secret)
+	w.Secret(password)
+	in.objects.OnWrite(in.objectWritten)
+	in.Addons.OnWrite(in.addonWritten)
+	if u != nil {
+		u.OnOrder = in.checkOrder
+	}
+	w.PlugAddons(in)
+	w.AddAddonReplica("c")
+	w.AddAddonReplica("d")
+	return in
+}
+
+func foreign(kind, name string) *object {
+	return &object{Object: map[string]any{"apiVersion": "v1", "kind": kind, "metadata": map[string]any{"namespace": namespace, "name": name}}}
+}
+
+// Install creates the Addon, unless it is there.
+func (in *Installing) Install() {
+	if in.Addons.Create(&api.Addon{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "net", Generation: 1}, Spec: *in.spec.DeepCopy()}) {
+		in.w.Say("operator", "installs %s", stampOfSpec(in.spec))
+	}
+}
+
+// SetLevel changes a parameter, which rolls the DaemonSet.
+func (in *Installing) SetLevel(level string) {
+	in.edit(func(spec *api.AddonSpec) { spec.Parameters["LEVEL"] = level })
+}
+
+func (in *Installing) edit(change func(*api.AddonSpec)) {
+	in.Addons.Edit(Key, func(a *api.Addon) {
+		a.Generation++
+		change(&a.Spec)
+		in.w.Say("operator", "asks for %s", stampOfSpec(a.Spec))
+	})
+}
+
+func (in *Installing) ask(annotation, value string) {
+	if a := in.Addons.Get(Key); a != nil && !metav1.HasAnnotation(a.ObjectMeta, annotation) {
+		in.w.Say("operator", "annotates the Addon with %s=%s", annotation, value)
+		in.Addons.Edit(Key, func(a *api.Addon) { metav1.SetMetaDataAnnotation(&a.ObjectMeta, annotation, value) })
+	}
+}
+
+func (in *Installing) uninstall() {
+	if a := in.Addons.Get(Key); a != nil && a.DeletionTimestamp == nil {
+		in.w.Say("operator", "deletes the Addon")
+		in.Addons.Edit(Key, func(a *api.Addon) {
+			a.Generation++
+			a.DeletionTimestamp = new(metav1.NewTime(in.w.Time()))
+		})
+	}
+}
+
+func (in *Installing) asPerson(do func()) {
+	in.byPerson = true
+	do()
+	in.byPerson = false
+}
+
+// Calm implements world.Workflow.
+func (in *Installing) Calm() {}
+
+// Busy implements world.Workflow. It also plays the operator, who does what the status asks for.
+func (in *Installing) Busy() string {
+	if !in.over {
+		in.Install()
+	}
+	a := in.Addons.Get(Key)
+	if a == nil {
+		return ""
+	}
+	switch status := a.Status; {
+	case strings.Contains(status.Message, apply.ErrCollision.Error()) && in.clearTheWay():
+	case a.Spec.Parameters["LEVEL"] == stalling && a.DeletionTimestamp == nil:
+		in.SetLevel("mended")
+	case status.State == string(machine.Failed):
+		in.ask(own.RetryAnnotation, "true")
+	}
+	if a.DeletionTimestamp != nil || a.Status.State != string(machine.Ready) || a.Status.ObservedGeneration != a.Generation {
+		return fmt.Sprintf("the Addon is in state %q: %s", a.Status.State, a.Status.Message)
+	}
+	for _, step := range plans["deploy"] {
+		name := nameOf(step.name, a.Spec.Version)
+		switch o := in.objects.Get(namespace + "/" + name); {
+		case step.name == "migrate": // A Job is never repaired.
+		case o != nil && !owned(o) && in.clearTheWay(), o == nil, stampOf(o) != stampOfSpec(a.Spec), tampered(o), !apply.Readiness(o).Ready:
+			return fmt.Sprintf("the Addon is Ready, but %s is not as its spec has it", name)
+		}
+	}
+	if dropped := in.objects.Get(namespace + "/" + nameOf("extra", otherVersion(a.Spec.Version))); dropped != nil && metav1.IsControlledBy(dropped, a) {
+		return "the Addon is Ready, but " + dropped.GetName() + " has not been pruned"
+	}
+	return ""
+}
+
+func otherVersion(version string) string {
+	if version == firstVersion {
+		return secondVersion
+	}
+	return firstVersion
+}
+
+// clearTheWay has the people who own objects of the package's names delete them.
+func (in *Installing) clearTheWay() (found bool) {
+	for _, o := range in.objects.List() {
+		if !owned(o) && o.GetKind() != "Secret" {
+			in.w.Say("operator", "deletes their own %s", o.GetName())
+			in.asPerson(func() { in.objects.Delete(keyOf(apply.RefOf(o))) })
+			found = true
+		}
+	}
+	return found
+}
+
+// TearDown implements world.Workflow.
+func (in *Installing) TearDown() {
+	in.over = true
+	in.uninstall()
+}
+
+// Audit implements world.Workflow.
+func (in *Installing) Audit() {
+	for _, o := range in.objects.List() {
+		if owned(o) {
+			in.w.Violate("nothing-left-behind", "%s is still there", apply.RefOf(o))
+		}
+	}
+}

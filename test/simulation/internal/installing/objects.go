@@ -1,0 +1,157 @@
+package installing
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"node-orchestrator.dev/orchestrator/actions/apply"
+	"node-orchestrator.dev/orchestrator/internal/engine"
+	"node-orchestrator.dev/orchestrator/internal/revision"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/world"
+)
+
+// This file models apply.Client, request by request.
+
+const (
+	ownerAnnotation = "example.com/applied-by"
+	// tamperedAnnotation stands for a field that a person has taken from our manager.
+	tamperedAnnotation = "example.com/tampered"
+)
+
+func keyOf(ref apply.Ref) string { return ref.Namespace + "/" + ref.Name }
+func owned(o *object) bool       { return o.GetAnnotations()[ownerAnnotation] != "" }
+func tampered(o *object) bool    { return o.GetAnnotations()[tamperedAnnotation] != "" }
+
+func annotate(o *object, key, value string) {
+	_ = unstructured.SetNestedField(o.Object, value, "metadata", "annotations", key) // Every object here has such a map, or none.
+}
+
+// collision is the client's permanent error for an object that is somebody else's.
+type collision struct{ ref apply.Ref }
+
+func (c collision) Error() string { return fmt.Sprintf("%s: %s", c.ref, apply.ErrCollision) }
+
+func (collision) Unwrap() []error {
+	// Only package apply can mark an error as permanent. It does so for an owner without a name.
+	_, permanent := new(apply.Cluster).As(apply.Owner{})
+	return []error{apply.ErrCollision, permanent}
+}
+
+type client struct{ *ports }
+
+func (client) Owns(live *object) bool { return owned(live) }
+
+func (c client) Get(ctx context.Context, ref apply.Ref) (*object, error) {
+	return world.Read(ctx, c.p, "read object", func() *object { return c.objects.Get(keyOf(ref)).DeepCopy() })
+}
+
+// ours reads an object that is to be written.
+func (c client) ours(ctx context.Context, wanted *object) (*object, error) {
+	live, err := c.Get(ctx, apply.RefOf(wanted))
+	if live != nil && !owned(live) && wanted.GetAnnotations()[revision.AdoptExistingAnnotation] != "always" {
+		return nil, collision{apply.RefOf(live)}
+	}
+	return live, err
+}
+
+func differs(a, b *object) bool {
+	return !reflect.DeepEqual(a.Object["spec"], b.Object["spec"]) || !reflect.DeepEqual(a.Object["data"], b.Object["data"])
+}
+
+func (c client) Drift(ctx context.Context, wanted *object) (string, error) {
+	switch live, err := c.ours(ctx, wanted); {
+	case err != nil:
+		return "", err
+	case live == nil:
+		return "it is missing", nil
+	case differs(live, wanted) || tampered(live) || !reflect.DeepEqual(live.GetOwnerReferences(), wanted.GetOwnerReferences()):
+		return "a field was changed", nil
+	}
+	return "", nil
+}
+
+func (c client) RollsDaemonSet(ctx context.Context, wanted *object) (bool, error) {
+	if wanted.GetKind() != daemonSet {
+		return false, nil
+	}
+	live, err := c.ours(ctx, wanted)
+	return live != nil && (differs(live, wanted) || live.GetGeneration() > 1 && !apply.Readiness(live).Ready), err
+}
+
+func (c client) DryRun(ctx context.Context, wanted *object) (*object, error) {
+	_, err := c.ours(ctx, wanted)
+	return wanted, err
+}
+
+func (c client) Apply(ctx context.Context, wanted *object) (*object, error) {
+	e, heldUp := effectOf(ctx), c.p.WatchDelay()
+	c.checkApply(e, wanted)
+	for {
+		live, err := c.ours(ctx, wanted)
+		if err != nil {
+			return nil, err
+		}
+		next := wanted.DeepCopy()
+		annotate(next, ownerAnnotation, Key)
+		err = c.p.Write(ctx, "apply "+wanted.GetName(), func() error { return c.store(e, live, next, heldUp()) })
+		if !errors.Is(err, engine.ErrStale) {
+			return next, err
+		}
+	}
+}
+
+func (c client) store(e *effect, live, next *object, heldUp bool) error {
+	current := c.objects.Get(keyOf(apply.RefOf(next)))
+	if current == nil {
+		c.checkStored(e, nil, next, heldUp)
+		next.SetGeneration(1)
+		c.objects.Create(next)
+		return nil
+	}
+	if live == nil {
+		return engine.ErrStale
+	}
+	_, err := c.objects.Swap(live, func(o *object) {
+		c.checkStored(e, live, next, heldUp)
+		if differs(live, next) {
+			o.SetGeneration(o.GetGeneration() + 1)
+		}
+		o.SetAnnotations(next.GetAnnotations())
+		o.SetOwnerReferences(next.GetOwnerReferences())
+		for _, field := range []string{"spec", "data"} {
+			if value, has := next.Object[field]; has {
+				o.Object[field] = value
+			}
+		}
+	})
+	return err
+}
+
+func (c client) Delete(ctx context.Context, ref apply.Ref) (bool, error) {
+	live, err := c.Get(ctx, ref)
+	if err != nil || live == nil || !owned(live) {
+		return err == nil, err
+	}
+	return false, c.Dismiss(ctx, live)
+}
+
+// Dismiss leaves out the client's own look at the owner, so that the workflow's choice is what is judged.
+func (c client) Dismiss(ctx context.Context, live *object) error {
+	c.checkDelete(effectOf(ctx), live)
+	return c.p.Write(ctx, "delete "+live.GetName(), func() error {
+		key := keyOf(apply.RefOf(live))
+		if o := c.objects.Get(key); o != nil && o.GetUID() == live.GetUID() {
+			c.w.Say(c.p.Replica.Name, "deletes %s", o.GetName())
+			c.objects.Delete(key)
+		}
+		return nil
+	})
+}
+
+func (client) ReadFile(context.Context, apply.Ref, string, string) ([]byte, error) {
+	return nil, errors.New("the simulated package has no Pipe")
+}

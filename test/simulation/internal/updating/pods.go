@@ -1,0 +1,151 @@
+package updating
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	api "node-orchestrator.dev/orchestrator/api/update/v1alpha1"
+	"node-orchestrator.dev/orchestrator/internal/drain"
+	"node-orchestrator.dev/orchestrator/internal/engine"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/world"
+)
+
+// This file models the scheduler, the drain, the nodes' medik8s Leases and the health gate.
+
+func (u *Updating) nodeWritten(before, after *corev1.Node) {
+	if after == nil {
+		u.nodes[string(before.UID)].gone = true
+		return
+	}
+	h, uid := u.host(after.Name), string(after.UID)
+	if u.nodes[uid] == nil {
+		u.nodes[uid] = newHistory(after.Name)
+		h.restart(u.w.Between(0, time.Second))
+		if h.agent == Legacy {
+			u.w.After(0, func() {
+				u.w.Nodes.Edit(h.Name, func(n *corev1.Node) { n.Labels[api.InterfaceVersionLabel] = "2.0.0" })
+			})
+		}
+	}
+	if h.poke(); after.Spec.Unschedulable || before != nil && !before.Spec.Unschedulable {
+		return
+	}
+	u.w.After(u.w.Between(0, world.Pick(u.w, 5*time.Millisecond, 3*time.Second)), func() {
+		if node := u.w.Nodes.Get(h.Name); node != nil && !node.Spec.Unschedulable {
+			h.pods = 1
+		}
+	})
+}
+
+func (s *ports) Remaining(ctx context.Context, node string, _ drain.Options) ([]string, error) {
+	return world.Read(ctx, s.p, "list pods", func() []string { return slices.Repeat([]string{"apps/web"}, s.host(node).pods) })
+}
+
+// Drain keeps the contract of drain.Drainer: it goes on until a list is empty or ctx ends.
+func (s *ports) Drain(ctx context.Context, node string, o drain.Options, report func(string)) error {
+	h, blockers := s.host(node), ""
+	for {
+		left, err := s.Remaining(ctx, node, o)
+		if err == nil && len(left) == 0 {
+			return nil
+		}
+		if err == nil && !world.Cancelled(ctx) {
+			s.checkEviction(ctx, node)
+			err = s.p.Write(ctx, "evict pod", func() error {
+				if s.w.Now() < h.blockedUntil {
+					return errors.New("a PodDisruptionBudget allows no eviction")
+				}
+				h.pods = 0
+				return nil
+			})
+		}
+		pause := s.w.Between(100*time.Millisecond, 3*time.Second)
+		if err != nil {
+			if pause = 5 * time.Second; blockers != err.Error() {
+				blockers = err.Error()
+				report(blockers)
+			}
+		}
+		if s.p.Sleep(ctx, pause) != nil {
+			return errors.New(blockers)
+		}
+	}
+}
+
+// lease is a node's medik8s Lease.
+type lease struct {
+	holder  string
+	until   time.Time
+	version int
+}
+
+const us = "the update workflow"
+
+func (s *ports) readLease(ctx context.Context, node string) (seen lease, other string, err error) {
+	seen, err = world.Read(ctx, s.p, "read medik8s lease", func() lease { return s.host(node).lease })
+	if seen.holder != us && s.p.Now().Before(seen.until) {
+		other = seen.holder
+	}
+	return seen, other, err
+}
+
+func (s *ports) writeLease(ctx context.Context, node string, seen, next lease) error {
+	return s.p.Write(ctx, "write medik8s lease", func() error {
+		h := s.host(node)
+		if h.lease.version != seen.version {
+			return engine.ErrStale
+		}
+		h.lease, h.lease.version = next, s.w.Serial()
+		return nil
+	})
+}
+
+func (s *ports) OtherHolder(ctx context.Context, node string) (string, error) {
+	_, other, err := s.readLease(ctx, node)
+	return other, err
+}
+
+func (s *ports) Hold(ctx context.Context, node, _ string, duration time.Duration) (string, error) {
+	seen, other, err := s.readLease(ctx, node)
+	if other != "" || err != nil {
+		return other, err
+	}
+	return "", s.writeLease(ctx, node, seen, lease{holder: us, until: s.p.Now().Add(duration)})
+}
+
+func (s *ports) Release(ctx context.Context, node string) error {
+	seen, _, err := s.readLease(ctx, node)
+	if seen.holder != us {
+		return err
+	}
+	return s.writeLease(ctx, node, seen, lease{})
+}
+
+// sick reports that a release raises an alert. Once the faults stop, that is silenced.
+func (u *Updating) sick(h *host) bool { return h.release.flaw == Sick && u.w.Stormy() }
+
+func (s *ports) Query(ctx context.Context, _ api.PrometheusGate) (string, error) {
+	return world.Read(ctx, s.p, "query the gate", func() string {
+		if s.w.Now() < s.alertUntil || slices.ContainsFunc(s.hosts, s.sick) {
+			return "NodeUnwell"
+		}
+		return ""
+	})
+}
+
+func (s *ports) BlockingPods(ctx context.Context, _ []labels.Selector, _ string) (map[string]string, error) {
+	return world.Read(ctx, s.p, "list blocking pods", func() map[string]string {
+		pods := map[string]string{}
+		for _, h := range s.hosts {
+			if s.w.Now() < h.blockedUntil {
+				pods[h.Name] = "apps/backup"
+			}
+		}
+		return pods
+	})
+}
