@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"node-orchestrator.dev/orchestrator/fsm"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 )
 
 // ledgerPoll is how often a blocked step asks the ledger again. Another process writes it.
@@ -51,9 +51,9 @@ func (d *decision) advance() step {
 		}
 	}
 	if len(awaited) == 0 {
-		return d.stay(Blocked, fmt.Sprintf("%s would roll a DaemonSet: %s", few(blocked), d.seen.Blocked))
+		return d.stay(Blocked, fmt.Sprintf("%s would roll a DaemonSet: %s", phrase.Few(blocked, 3), d.seen.Blocked))
 	}
-	return d.stay(Awaiting, "waiting for "+few(awaited))
+	return d.stay(Awaiting, "waiting for "+phrase.Few(awaited, 3))
 }
 
 // collect looks at the steps under way. Readiness counts even if it is seen late, as after a restart.
@@ -88,14 +88,6 @@ func (d *decision) apply(index int, seen Observation) step {
 	d.wakeAt(a.Deadline)
 	name := d.seen.Plan.StepName(index)
 	return d.move(Applying, "applying "+name, &Effect{Step: index, Name: name})
-}
-
-func few(names []string) string {
-	const shown = 3
-	if len(names) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-	}
-	return strings.Join(names, ", ")
 }
 
 const (

@@ -3,6 +3,8 @@ package disruption
 import (
 	"fmt"
 	"strconv"
+
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 )
 
 const approvalAnnotation = "node-orchestrator.dev/approve-quorum-risk"
@@ -26,7 +28,7 @@ func Judge(held map[string]Claim, r Request, p Policy, f Fleet) *Refusal {
 		return refuse(ReasonNodeClaimed, "waiting for %s to release its %s claim on node %s",
 			other.Holder, other.Kind, c.Node)
 	case other.Shielded(c.Since):
-		return refuse(ReasonNodeRebooting, "node %s is rebooting for an update, and is not fenced before %s", c.Node, stamp(other.Shield))
+		return refuse(ReasonNodeRebooting, "node %s is rebooting for an update, and is not fenced before %s", c.Node, phrase.Stamp(other.Shield))
 	}
 	if f.isControlPlane(c) {
 		if refusal := guardQuorum(held, r, f); refusal != nil {
@@ -86,7 +88,7 @@ func guardQuorum(held map[string]Claim, r Request, f Fleet) *Refusal {
 	}
 	if r.Claim.Outranks(busy) {
 		return refuse(ReasonControlPlaneBusy,
-			"one control-plane node at a time: node %s is rebooting for an update, until %s at the latest", busy.Node, stamp(busy.Shield))
+			"one control-plane node at a time: node %s is rebooting for an update, until %s at the latest", busy.Node, phrase.Stamp(busy.Shield))
 	}
 	if busy.Node != "" {
 		return refuse(ReasonControlPlaneBusy,

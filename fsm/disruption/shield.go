@@ -1,10 +1,10 @@
 package disruption
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 	"time"
+
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 )
 
 // Pool is a set of nodes of which only so many may be out of service, for whatever reason.
@@ -43,13 +43,13 @@ func JudgeHold(claims []Claim, now time.Time) *Refusal {
 		return nil
 	}
 	slices.Sort(nodes)
-	return refuse(ReasonNodesDisrupted, "waiting for nodes that are being fenced or rebooted: %s", few(nodes))
+	return refuse(ReasonNodesDisrupted, "waiting for nodes that are being fenced or rebooted: %s", phrase.Few(nodes, 3))
 }
 
 func checkHolds(holds []Hold, now time.Time) *Refusal {
 	for _, h := range holds {
 		if now.Before(h.Until) {
-			return refuse(ReasonAddonRolling, "waiting for add-on %s to roll a DaemonSet, until %s at the latest", h.Holder, stamp(h.Until))
+			return refuse(ReasonAddonRolling, "waiting for add-on %s to roll a DaemonSet, until %s at the latest", h.Holder, phrase.Stamp(h.Until))
 		}
 	}
 	return nil
@@ -72,17 +72,7 @@ func checkPool(held map[string]Claim, r Request) *Refusal {
 	}
 	refusal := refuse(ReasonMaxUnavailable, "waiting for room: the maxUnavailable of NodeUpdatePolicy %s is %d", r.Pool.Name, r.Pool.MaxUnavailable)
 	if len(out) > 0 {
-		refusal.Message += ", taken by " + few(out)
+		refusal.Message += ", taken by " + phrase.Few(out, 3)
 	}
 	return refusal
 }
-
-func few(names []string) string {
-	const shown = 3
-	if len(names) <= shown {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-}
-
-func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

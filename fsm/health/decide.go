@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"node-orchestrator.dev/orchestrator/fsm"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 )
 
 const (
@@ -84,7 +85,7 @@ func decide(record Record, facts Facts, result *fsm.Result, now time.Time) step 
 		return step{Wake: t.wake}
 	}
 	if len(facts.Approvals) > 0 {
-		next.Reason = fmt.Sprintf("an operator approved %.300s; %s", list(facts.Approvals), next.Reason)
+		next.Reason = fmt.Sprintf("an operator approved %.300s; %s", phrase.Few(facts.Approvals, named), next.Reason)
 	}
 	return next
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 )
 
 // This file decides what an unhealthy node gets next.
@@ -113,7 +115,7 @@ func (t *turn) remediate(n Node, e Entry) {
 func (t *turn) create(n Node, e Entry) {
 	template := t.facts.Spec.Stages[t.nextStage(e)].Template
 	action := Action{Verb: Create, Template: template, Early: n.Due.After(t.now), Fence: len(e.Steps) == 0}
-	why := "has been failing since " + clock(n.Since)
+	why := "has been failing since " + phrase.Stamp(n.Since)
 	if action.Early {
 		why = "is not Ready and its device says off, so the wait is skipped"
 	}

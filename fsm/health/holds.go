@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"node-orchestrator.dev/orchestrator/fsm/disruption"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 )
 
 // This file holds the rules that distrust mass failure.
@@ -49,7 +50,7 @@ func (t *turn) outage() Obstacle {
 	if t.facts.Blind {
 		return Obstacle{"GracePeriod", "the API server is not answering reliably, so nodes may be unable to report"}
 	}
-	return Obstacle{"GracePeriod", "the API server was unreachable; nodes have until " + clock(t.graceEnd) + " to report"}
+	return Obstacle{"GracePeriod", "the API server was unreachable; nodes have until " + phrase.Stamp(t.graceEnd) + " to report"}
 }
 
 // judgeThreshold applies minHealthy or maxUnhealthy, and the storm that follows from missing it.
@@ -78,7 +79,7 @@ func (t *turn) judgeThreshold() {
 	case t.healthy < required:
 		t.Storm = Storm{Active: spec.Cooldown > 0 && (t.Storm.Active || failed)}
 		t.gate = Obstacle{"TooFewHealthy", fmt.Sprintf("%d of %d nodes are healthy and %s requires %d; not healthy: %s",
-			t.healthy, t.facts.Observed, field, required, list(counted))}
+			t.healthy, t.facts.Observed, field, required, phrase.Few(counted, named))}
 	case t.Storm.Active:
 		if t.Storm.Cooling == 0 {
 			t.Storm.Cooling = t.stamp
@@ -86,7 +87,7 @@ func (t *turn) judgeThreshold() {
 		if end := t.Storm.Cooling.Time().Add(spec.Cooldown); t.reached(end) {
 			t.Storm = Storm{}
 		} else {
-			t.gate = Obstacle{"StormCooldown", "the cooldown after a storm lasts until " + clock(end)}
+			t.gate = Obstacle{"StormCooldown", "the cooldown after a storm lasts until " + phrase.Stamp(end)}
 		}
 	}
 }
@@ -157,9 +158,7 @@ func (t *turn) domainHold(n Node) Obstacle {
 			"domain %s is held: %d of its %d nodes are failing and maxUnhealthyPerDomain allows %d, so the cause is likely shared",
 			n.Domain, census.Failing, census.Size, scale(*t.facts.Policy.MaxUnhealthyPerDomain, census.Size))}
 	case d.Held:
-		return Obstacle{ReasonDomainHeld, fmt.Sprintf("domain %s is coming back; its last nodes have until %s to report", n.Domain, clock(t.calmEnd(d)))}
+		return Obstacle{ReasonDomainHeld, fmt.Sprintf("domain %s is coming back; its last nodes have until %s to report", n.Domain, phrase.Stamp(t.calmEnd(d)))}
 	}
 	return Obstacle{}
 }
-
-func clock(at time.Time) string { return at.UTC().Format(time.RFC3339) }

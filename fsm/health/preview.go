@@ -3,6 +3,8 @@ package health
 import (
 	"slices"
 	"time"
+
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 )
 
 // Intent is one thing that a check would do, or one reason for which it would not.
@@ -23,7 +25,7 @@ func Preview(memory Data, facts Facts, now time.Time) (intents []Intent, next Da
 	case facts.Problem != Obstacle{}:
 		return []Intent{{Code: facts.Problem.Reason, Text: "be disabled: " + facts.Problem.Message}}, memory
 	case len(facts.Spec.Pauses) > 0:
-		return []Intent{{Code: "Paused", Text: "be paused: " + list(facts.Spec.Pauses)}}, memory
+		return []Intent{{Code: "Paused", Text: "be paused: " + phrase.Few(facts.Spec.Pauses, named)}}, memory
 	}
 	bare, treated := facts, map[string]bool{}
 	bare.Nodes = slices.Clone(facts.Nodes)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"node-orchestrator.dev/orchestrator/fsm"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 )
 
 // Record is the durable state of one check.
@@ -176,7 +177,7 @@ func (e Effect) String() string {
 	for i, a := range e.Actions {
 		words[i] = fmt.Sprintf("%s %s", a.Verb, a.Node)
 	}
-	return list(words)
+	return phrase.Few(words, named)
 }
 
 // Failure words a failed action as a line of its effect's result. The actions
@@ -185,11 +186,5 @@ func (a Action) Failure(cause error) string {
 	return fmt.Sprintf("%s: %.300s\n", a.Node, strings.Join(strings.Fields(cause.Error()), " "))
 }
 
-// list joins the first few of many words.
-func list(words []string) string {
-	const most = 5
-	if len(words) <= most {
-		return strings.Join(words, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(words[:most], ", "), len(words)-most)
-}
+// named is how many of a list a message names.
+const named = 5

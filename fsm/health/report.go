@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 )
 
 // MaxWaitsShown is how many waits a summary spells out.
@@ -35,7 +37,9 @@ type Wait struct {
 	Nodes []string
 }
 
-func (w Wait) String() string { return "withheld from " + list(w.Nodes) + ": " + w.Message }
+func (w Wait) String() string {
+	return "withheld from " + phrase.Few(w.Nodes, named) + ": " + w.Message
+}
 
 // Renewal asks for a node's Lease to last Duration from now.
 type Renewal struct {
@@ -94,11 +98,11 @@ func (t *turn) summary() string {
 	case t.Problem != Obstacle{}:
 		return t.Problem.Message
 	case t.paused():
-		return fmt.Sprintf("paused: %.1000s", list(t.facts.Spec.Pauses))
+		return fmt.Sprintf("paused: %.1000s", phrase.Few(t.facts.Spec.Pauses, named))
 	}
 	var parts []string
 	if names := t.underRemediation(); len(names) > 0 {
-		parts = append(parts, "remediating "+list(names))
+		parts = append(parts, "remediating "+phrase.Few(names, named))
 	}
 	for i, w := range t.waits {
 		if i == MaxWaitsShown {

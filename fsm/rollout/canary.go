@@ -1,6 +1,9 @@
 package rollout
 
-import "node-orchestrator.dev/orchestrator/fsm/update"
+import (
+	"node-orchestrator.dev/orchestrator/fsm/update"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
+)
 
 // trial is how far one version is through its canaries.
 type trial struct {
@@ -54,5 +57,5 @@ func (t *trial) obstacle(m Member) Obstacle {
 	case len(t.running) == 0:
 		return Obstacle{Reason: "AwaitingCanary", Message: "the canaries have yet to start"}
 	}
-	return Obstacle{Reason: "AwaitingCanary", Message: "waiting for the canaries to pass: " + list(t.running, len(t.running))}
+	return Obstacle{Reason: "AwaitingCanary", Message: "waiting for the canaries to pass: " + phrase.Few(t.running, 3)}
 }

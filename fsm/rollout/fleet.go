@@ -7,6 +7,7 @@ import (
 	"node-orchestrator.dev/orchestrator/fsm"
 	"node-orchestrator.dev/orchestrator/fsm/disruption"
 	"node-orchestrator.dev/orchestrator/fsm/update"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 )
 
 // Obstacle is why a node waits.
@@ -122,9 +123,7 @@ func (f Fleet) standstill() Obstacle {
 	case spec.Pause != nil:
 		return Obstacle{Reason: "Paused", Message: fmt.Sprintf("the policy is paused (by %s): %s", spec.Pause.By, spec.Pause.Reason)}
 	case f.Now.Before(spec.WindowStart):
-		return Obstacle{Reason: "OutsideWindow", Message: "the next window opens at " + clock(spec.WindowStart)}
+		return Obstacle{Reason: "OutsideWindow", Message: "the next window opens at " + phrase.Stamp(spec.WindowStart)}
 	}
 	return Obstacle{}
 }
-
-func clock(at time.Time) string { return at.UTC().Format(time.RFC3339) }

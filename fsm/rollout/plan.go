@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"node-orchestrator.dev/orchestrator/fsm/disruption"
 	"node-orchestrator.dev/orchestrator/fsm/update"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 )
 
 // ReasonNext is the reason of a node that nothing keeps from starting.
@@ -161,7 +161,7 @@ func (p *planner) unfit(m Member) Obstacle {
 		return barred
 	case m.Data.Retry.Remaining(p.Now) > 0:
 		p.wakeAt(m.Data.Retry.At)
-		return Obstacle{Reason: m.Data.Setback.Reason, Message: m.Data.Setback.Message + "; the node is skipped until " + clock(m.Data.Retry.At)}
+		return Obstacle{Reason: m.Data.Setback.Reason, Message: m.Data.Setback.Message + "; the node is skipped until " + phrase.Stamp(m.Data.Retry.At)}
 	}
 	return Obstacle{}
 }
@@ -180,16 +180,7 @@ func (p *planner) full(node string) Obstacle {
 		const few = 4
 		names := slices.Concat(p.pool.Unavailable[:min(few, len(p.pool.Unavailable))], p.started[:min(few, len(p.started))])
 		names = slices.DeleteFunc(names, func(name string) bool { return name == node })
-		message += "; down, cordoned or being updated: " + list(names, used)
+		message += "; down, cordoned or being updated: " + phrase.FewOf(names, 3, used)
 	}
 	return Obstacle{Reason: "MaxUnavailable", Message: message}
-}
-
-// list names the first few of total nodes.
-func list(names []string, total int) string {
-	names = names[:min(3, len(names))]
-	if total > len(names) {
-		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), total-len(names))
-	}
-	return strings.Join(names, ", ")
 }

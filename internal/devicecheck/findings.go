@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"node-orchestrator.dev/orchestrator/internal/devicecheck/report"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 )
 
 // maxListed bounds the names in one message.
@@ -55,7 +55,7 @@ func (t *term) findings(g *target, o overview) []report.Finding {
 		return all
 	}
 	if nodes := o.sharers[g.fingerprint]; nodes != nil {
-		add(report.SharedDevice, fmt.Sprintf("%s is the device of more than one node: %s", g.address, listOf(nodes)))
+		add(report.SharedDevice, fmt.Sprintf("%s is the device of more than one node: %s", g.address, phrase.Few(nodes, maxListed)))
 	}
 	n := t.notes[g.key]
 	if n.UUID != "" {
@@ -67,7 +67,7 @@ func (t *term) findings(g *target, o overview) []report.Finding {
 	}
 	if !n.OffAt.IsZero() {
 		add(report.OffWhileReady, fmt.Sprintf("the device read off at %s while the kubelet was renewing its Lease, so it may switch another machine",
-			n.OffAt.UTC().Format(time.RFC3339)))
+			phrase.Stamp(n.OffAt)))
 	}
 	switch refusal := t.refusal(g, o.logins); {
 	case !g.checkable:
@@ -82,14 +82,6 @@ func (t *term) findings(g *target, o overview) []report.Finding {
 		add(report.Unreachable, g.last.failure)
 	}
 	return all
-}
-
-// listOf names the first few of some sorted names.
-func listOf(names []string) string {
-	if len(names) > maxListed {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxListed], ", "), len(names)-maxListed)
-	}
-	return strings.Join(names, ", ")
 }
 
 // Report is a report.Source.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"node-orchestrator.dev/orchestrator/actions/fence"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 )
 
 // This file keeps the checks from locking an account. An account is a set of
@@ -77,7 +78,7 @@ func (t *term) barredUntil(g *target, l logins) time.Time {
 
 // refusal explains a login that was refused or is withheld, or is "".
 func (t *term) refusal(g *target, l logins) string {
-	until := t.barredUntil(g, l).UTC().Format(time.RFC3339)
+	until := phrase.Stamp(t.barredUntil(g, l))
 	switch {
 	case t.notes[g.key].Unclear:
 		return fmt.Sprintf("the agent failed, perhaps because the login was refused; no new try before %s, unless the parameters change", until)

@@ -14,6 +14,7 @@ import (
 
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
 	"node-orchestrator.dev/orchestrator/internal/devicecheck/report"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 )
 
 // The summary conditions of a template. Their messages hold no times and no
@@ -153,7 +154,7 @@ func (t *term) announce(object *Template, targets []*target, o overview) map[rep
 		if nodes := fresh[kind]; nodes != nil {
 			message := fmt.Sprintf("node %s: %s", nodes[0], example[kind])
 			if len(nodes) > 1 {
-				message += "; likewise " + listOf(nodes[1:])
+				message += "; likewise " + phrase.Few(nodes[1:], maxListed)
 			}
 			t.warn(object, string(kind), message)
 			t.Log.Warn("a device check has a finding", "template", object.Namespace+"/"+object.Name, "finding", kind, "message", message)
@@ -172,7 +173,7 @@ func (t *term) health(targets []*target, found map[report.Kind][]string) (c meta
 	var faults []string
 	for _, kind := range report.Kinds() {
 		if found[kind] != nil && kind != report.NotCheckable {
-			if faults = append(faults, fmt.Sprintf("%s: %s", kind, listOf(found[kind]))); c.Reason == "" {
+			if faults = append(faults, fmt.Sprintf("%s: %s", kind, phrase.Few(found[kind], maxListed))); c.Reason == "" {
 				c.Reason = string(kind)
 			}
 		}

@@ -15,6 +15,7 @@ import (
 
 	"node-orchestrator.dev/orchestrator/actions/fence"
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 )
 
 // This file serves FAR's spec.statusValidationSample.
@@ -139,7 +140,7 @@ func (v *validation) show(status *fencing.FenceAgentsRemediationTemplateStatus, 
 		c.Status, c.Reason, c.Message = metav1.ConditionUnknown, "ValidationInProgress", fmt.Sprintf("reading the power state of %d nodes", v.size)
 	case len(v.failed) > 0:
 		c.Status, c.Reason = metav1.ConditionFalse, "ValidationFailed"
-		c.Message = fmt.Sprintf("%d of %d nodes failed: %s", len(v.failed), v.size, listOf(slices.Sorted(maps.Keys(v.failed))))
+		c.Message = fmt.Sprintf("%d of %d nodes failed: %s", len(v.failed), v.size, phrase.Few(slices.Sorted(maps.Keys(v.failed)), maxListed))
 	default:
 		c.Status, c.Reason, c.Message = metav1.ConditionTrue, "ValidationSucceeded", fmt.Sprintf("%d of %d nodes read as on", v.size, v.size)
 	}

@@ -14,6 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 )
 
 const (
@@ -146,7 +148,7 @@ func describe(all []*eviction) string {
 	var refused, others []string
 	for _, e := range all {
 		line := func(what string) string {
-			return fmt.Sprintf("pod %s %s (since %s)", name(e.pod), what, e.since.UTC().Format(time.RFC3339))
+			return fmt.Sprintf("pod %s %s (since %s)", name(e.pod), what, phrase.Stamp(e.since))
 		}
 		switch {
 		case e.cause != "":
@@ -159,9 +161,5 @@ func describe(all []*eviction) string {
 			others = append(others, line("is yet to be evicted"))
 		}
 	}
-	lines := slices.Concat(refused, others)
-	if more := len(lines) - named; more > 0 {
-		lines = append(lines[:named], fmt.Sprintf("and %d more", more))
-	}
-	return strings.Join(lines, "; ")
+	return strings.Join(phrase.FewLines(slices.Concat(refused, others), named), "; ")
 }

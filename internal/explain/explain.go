@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -17,6 +16,7 @@ import (
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
 	"node-orchestrator.dev/orchestrator/internal/admin/view"
 	"node-orchestrator.dev/orchestrator/internal/devicecheck/report"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 	"node-orchestrator.dev/orchestrator/internal/workflow/health"
 	"node-orchestrator.dev/orchestrator/internal/workflow/remediation"
 	"node-orchestrator.dev/orchestrator/internal/workflow/update"
@@ -142,20 +142,10 @@ func graver(a, b view.State) int {
 	return cmp.Compare(slices.Index(order, a), slices.Index(order, b))
 }
 
-// stamp writes a time as the machines' own reasons do, so that a reader can render all of them alike.
-func stamp(at time.Time) string { return at.UTC().Format(time.RFC3339) }
-
 func few(names []string) string {
 	const shown = 3
 	if len(names) <= shown {
 		return strings.Join(names, ", ")
 	}
-	return strings.Join(names[:shown], ", ") + " and " + count(len(names)-shown, "other")
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return strconv.Itoa(n) + " " + noun
+	return strings.Join(names[:shown], ", ") + " and " + phrase.Count(len(names)-shown, "other")
 }

@@ -11,6 +11,7 @@ import (
 	healthapi "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
 	machine "node-orchestrator.dev/orchestrator/fsm/health"
 	"node-orchestrator.dev/orchestrator/internal/admin/view"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 	"node-orchestrator.dev/orchestrator/internal/workflow/health"
 )
 
@@ -77,7 +78,7 @@ func (s *scene) underCheck(c check, node *corev1.Node) finding {
 	condition, since, due := c.Symptom(node)
 	patient, wait := c.patients[node.Name], c.waits[node.Name]
 	if condition != "" {
-		f.Since, f.Cause = since, condition+" since "+stamp(since)
+		f.Since, f.Cause = since, condition+" since "+phrase.Stamp(since)
 	}
 	f.Tried = steps(patient)
 
@@ -106,7 +107,7 @@ func (s *scene) underCheck(c check, node *corev1.Node) finding {
 		f.state, f.Reason = view.Failing, "DurationNotOver"
 		f.Summary = fmt.Sprintf("%s has not yet lasted for the check's %s", condition, due.Sub(since))
 		f.Next, f.NextAt = c.firstStep()+", unless the node recovers", due
-		f.clause = "has been " + f.Cause + ", and will be remediated at " + stamp(due) + " unless it recovers"
+		f.clause = "has been " + f.Cause + ", and will be remediated at " + phrase.Stamp(due) + " unless it recovers"
 	case !c.Complete:
 		f.state, f.Reason, f.Summary = view.Failing, "Unhealthy", "unhealthy; the check's status says: "+c.Check.Status.Reason
 		f.clause = "has been " + f.Cause + "; the leader can say more"
@@ -193,7 +194,7 @@ func (c check) recovering(f *finding, p machine.Patient, wait machine.Obstacle) 
 			shell("kubectl", "annotate", "node", p.Name, healthapi.ConfirmedHealthyAnnotation+"=true"))
 	case p.Delayed:
 		f.NextAt = p.HealthySince.Add(delay).Truncate(time.Second)
-		f.WaitingFor, f.clause = "the healthyDelay of "+delay.String(), "is healthy again, and stays tainted until "+stamp(f.NextAt)
+		f.WaitingFor, f.clause = "the healthyDelay of "+delay.String(), "is healthy again, and stays tainted until "+phrase.Stamp(f.NextAt)
 	}
 }
 

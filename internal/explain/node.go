@@ -10,6 +10,7 @@ import (
 	"node-orchestrator.dev/orchestrator/internal/admin/view"
 	"node-orchestrator.dev/orchestrator/internal/devicecheck/report"
 	"node-orchestrator.dev/orchestrator/internal/kube"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 	"node-orchestrator.dev/orchestrator/internal/workflow/health"
 )
 
@@ -106,7 +107,7 @@ func (s *scene) plainly(name string, node *corev1.Node, found []finding) (f find
 	case health.Quarantined(node):
 		f.state, f.clause = view.Quarantined, "is quarantined, since it kept failing after being fenced, and is left alone until a person lifts that"
 		if limit := s.Policy.FenceLimit; limit != nil {
-			f.clause = "is quarantined, since it failed again after " + count(int(limit.Count), "fence") + " within " + limit.Period
+			f.clause = "is quarantined, since it failed again after " + phrase.Count(int(limit.Count), "fence") + " within " + limit.Period
 		}
 		f.need("Quarantined", "quarantined after too many fences; mend the machine, then lift that", command("unquarantine", name))
 	case !kube.Ready(node):

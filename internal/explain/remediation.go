@@ -11,6 +11,7 @@ import (
 	"node-orchestrator.dev/orchestrator/informers"
 	"node-orchestrator.dev/orchestrator/internal/admin/view"
 	"node-orchestrator.dev/orchestrator/internal/kube"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 	"node-orchestrator.dev/orchestrator/internal/workflow/remediation"
 )
 
@@ -123,7 +124,7 @@ func describeRun(f *finding, r Remediation, namespace, name string, node *corev1
 }
 
 func describeEnd(f *finding, r Remediation, name string, ready, gone bool) {
-	d, at := r.Record.Data, stamp(r.Record.Since)
+	d, at := r.Record.Data, phrase.Stamp(r.Record.Since)
 	if f.Next = "the check deletes the remediation once the node is healthy, which lifts its taints"; remediation.CheckOf(r.CR) == "" {
 		f.Next = "the node stays tainted until the remediation is deleted: " + r.kubectl("delete")
 	}
@@ -168,12 +169,12 @@ func describeErrand(f *finding, record *machine.Record, ready bool) {
 	case d.Errand == machine.SwitchOn && d.Success == "":
 		f.clause = "is being powered on, as an operator asks"
 	case d.Errand == machine.SwitchOn && !ready:
-		f.clause = "was powered on at " + stamp(record.Since) + " as an operator asked, and is not Ready yet"
+		f.clause = "was powered on at " + phrase.Stamp(record.Since) + " as an operator asked, and is not Ready yet"
 	case ready:
 		f.state = ""
 	case d.Success == "":
 		f.state, f.clause = view.Fencing, "is off by an operator's word: "+record.Reason
 	default:
-		f.state, f.clause = view.Off, "was powered off by hand, and its workloads were released at "+stamp(record.Since)
+		f.state, f.clause = view.Off, "was powered off by hand, and its workloads were released at "+phrase.Stamp(record.Since)
 	}
 }

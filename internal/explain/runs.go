@@ -8,6 +8,7 @@ import (
 	"node-orchestrator.dev/orchestrator/fsm"
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
 	"node-orchestrator.dev/orchestrator/internal/admin/view"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 	"node-orchestrator.dev/orchestrator/store"
 )
 
@@ -63,7 +64,7 @@ func pastRemediation(run []store.Transition) finding {
 		}
 	}
 	tell(&f, run)
-	at, succeeded := stamp(f.Since), f.Reason == string(machine.Succeeded)
+	at, succeeded := phrase.Stamp(f.Since), f.Reason == string(machine.Succeeded)
 	switch {
 	case commanded && (released || succeeded) && on:
 		f.clause = "was fenced and rebooted at " + at

@@ -14,6 +14,7 @@ import (
 	"node-orchestrator.dev/orchestrator/fsm/rollout"
 	machine "node-orchestrator.dev/orchestrator/fsm/update"
 	"node-orchestrator.dev/orchestrator/internal/admin/view"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 	"node-orchestrator.dev/orchestrator/store"
 )
 
@@ -165,8 +166,8 @@ func pastUpdate(run []store.Transition) finding {
 	}
 	if i := slices.IndexFunc(run, ordersReboot); i >= 0 {
 		f.Since = run[i].Time
-		if f.clause = "was rebooted for an update at " + stamp(f.Since); f.Reason != "Succeeded" {
-			f.clause = "was told to reboot for an update at " + stamp(f.Since) + ", but " + end.Reason
+		if f.clause = "was rebooted for an update at " + phrase.Stamp(f.Since); f.Reason != "Succeeded" {
+			f.clause = "was told to reboot for an update at " + phrase.Stamp(f.Since) + ", but " + end.Reason
 		}
 	}
 	return f

@@ -19,6 +19,7 @@ import (
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"node-orchestrator.dev/orchestrator/api/update/v1alpha1"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 	"node-orchestrator.dev/orchestrator/internal/updatepolicy"
 )
 
@@ -59,11 +60,7 @@ func (g Gate) Query(ctx context.Context, spec v1alpha1.PrometheusGate) (firing s
 		series[i] = tidy(series[i])
 	}
 	slices.Sort(series)
-	series = slices.Compact(series)
-	if more := len(series) - named; more > 0 {
-		series = append(series[:named], fmt.Sprintf("and %d more", more))
-	}
-	return strings.Join(series, ", "), nil
+	return strings.Join(phrase.FewLines(slices.Compact(series), named), ", "), nil
 }
 
 func (g Gate) token(ctx context.Context, from *v1alpha1.SecretKey) (string, error) {

@@ -16,6 +16,7 @@ import (
 	"node-orchestrator.dev/orchestrator/fsm/disruption"
 	"node-orchestrator.dev/orchestrator/informers"
 	"node-orchestrator.dev/orchestrator/internal/kube"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 	"node-orchestrator.dev/orchestrator/internal/takeover/request"
 	checking "node-orchestrator.dev/orchestrator/internal/workflow/health"
 	"node-orchestrator.dev/orchestrator/internal/workflow/remediation"
@@ -54,7 +55,7 @@ func (o *Operator) ApproveDomain(ctx context.Context, domain string) (Outcome, e
 	case len(held) == 0:
 		return refuse("no failure domain is held")
 	case len(checks) == 0:
-		return refuse("domain %s is not held; these are: %s", domain, few(held))
+		return refuse("domain %s is not held; these are: %s", domain, phrase.Few(held, 5))
 	}
 	if err := o.Confirm("This lets every failing node in "+domain+" be fenced. If only their network is down, that cuts the power of working machines.", domain); err != nil {
 		return Outcome{}, err

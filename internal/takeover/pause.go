@@ -16,6 +16,7 @@ import (
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/fsm/rollout"
 	"node-orchestrator.dev/orchestrator/internal/kube"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 	"node-orchestrator.dev/orchestrator/internal/takeover/request"
 	"node-orchestrator.dev/orchestrator/internal/workflow/remediation"
 	updating "node-orchestrator.dev/orchestrator/internal/workflow/update"
@@ -101,7 +102,7 @@ func (o *Operator) stillRunning(ctx context.Context, parts []string) string {
 	if len(nodes) == 0 {
 		return ""
 	}
-	return ". Already under way: " + few(nodes) + "; no new power-off or reboot is ordered, and power is still restored"
+	return ". Already under way: " + phrase.Few(nodes, 5) + "; no new power-off or reboot is ordered, and power is still restored"
 }
 
 // Resume ends the pauses of the parts.
@@ -137,7 +138,7 @@ func (o *Operator) Resume(ctx context.Context, parts ...string) (Outcome, error)
 		}
 	}
 	if len(stopped) > 0 {
-		said = append(said, "paused or halted on their own, until `resume policy NAME`: "+few(stopped))
+		said = append(said, "paused or halted on their own, until `resume policy NAME`: "+phrase.Few(stopped, 5))
 	}
 	return done("%s", strings.Join(said, "; "))
 }

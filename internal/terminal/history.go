@@ -14,6 +14,7 @@ import (
 
 	"node-orchestrator.dev/orchestrator/internal/admin/view"
 	"node-orchestrator.dev/orchestrator/internal/cli"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 	"node-orchestrator.dev/orchestrator/store"
 )
 
@@ -101,7 +102,7 @@ func retention(out io.Writer, h view.History) error {
 	}
 	age := (time.Duration(kept.MaxAgeSeconds) * time.Second).String()
 	if day := int64(24 * 60 * 60); kept.MaxAgeSeconds%day == 0 {
-		age = count(int(kept.MaxAgeSeconds/day), "day")
+		age = phrase.Count(int(kept.MaxAgeSeconds/day), "day")
 	}
 	text := fmt.Sprintf("The history is kept for %s, up to %d entries.", age, kept.MaxEntries)
 	if !kept.Oldest.IsZero() {

@@ -9,6 +9,7 @@ import (
 
 	"node-orchestrator.dev/orchestrator/internal/admin/view"
 	"node-orchestrator.dev/orchestrator/internal/devicecheck/report"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 )
 
 // The status should fit a screen. -o json has the rest.
@@ -125,10 +126,7 @@ func (s *sheet) racks(racks []view.Rack) {
 			lines = append(lines, cmp.Or(rack.Name, "no rack")+": "+tally(counts))
 		}
 	}
-	if more := len(lines) - maxRacks; more > 0 {
-		lines = append(lines[:maxRacks], fmt.Sprintf("and %d more", more))
-	}
-	list(s, "Racks", lines, func(line string) string { return line })
+	list(s, "Racks", phrase.FewLines(lines, maxRacks), func(line string) string { return line })
 }
 
 func (s *sheet) rollout(r view.Rollout) string {

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"node-orchestrator.dev/orchestrator/internal/cli"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 )
 
 var stamps = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ`) })
@@ -108,17 +109,10 @@ func with(label, text string) string {
 	return label + text
 }
 
+// few never says "and 1 more", which is no shorter than the name.
 func few(names []string) string {
-	const shown = 4
-	if len(names) <= shown {
-		return strings.Join(names, ", ")
+	if len(names) == 4 {
+		return phrase.Few(names, 4)
 	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown-1], ", "), len(names)-shown+1)
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
+	return phrase.Few(names, 3)
 }

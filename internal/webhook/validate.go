@@ -14,6 +14,7 @@ import (
 
 	"node-orchestrator.dev/orchestrator/internal/check"
 	"node-orchestrator.dev/orchestrator/internal/cli"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 )
 
 // maxShown keeps an answer readable, and within what the API server passes on of warnings.
@@ -39,9 +40,9 @@ func (h hooks) validate(ctx context.Context, r *request, object, old *check.Obje
 	}
 	answer := response{Allowed: true}
 	if errs := lines[check.Error]; len(errs) > 0 {
-		answer = refuse(strings.Join(firstFew(errs), "; "))
+		answer = refuse(strings.Join(phrase.FewLines(errs, maxShown), "; "))
 	}
-	answer.Warnings = firstFew(lines[check.Warning])
+	answer.Warnings = phrase.FewLines(lines[check.Warning], maxShown)
 	return answer
 }
 
@@ -76,20 +77,13 @@ func remediating(o *check.Object) string {
 			names = append(names, cli.Text(fmt.Sprint(node["name"])))
 		}
 	}
-	return strings.Join(firstFew(names), ", ")
+	return strings.Join(phrase.FewLines(names, maxShown), ", ")
 }
 
 func same(a, b *check.Object, field ...string) bool {
 	x, _, _ := unstructured.NestedFieldNoCopy(a.Object, field...)
 	y, _, _ := unstructured.NestedFieldNoCopy(b.Object, field...)
 	return reflect.DeepEqual(x, y)
-}
-
-func firstFew(lines []string) []string {
-	if len(lines) > maxShown {
-		return append(lines[:maxShown:maxShown], fmt.Sprintf("and %d more", len(lines)-maxShown))
-	}
-	return lines
 }
 
 func refuse(why string) response {

@@ -23,13 +23,14 @@ var rules = []struct {
 	under, why string
 	may        []string
 }{
-	{"fsm/disruption", "the budget rules are plain functions", nil},
-	{"fsm", "decisions are pure, and know neither Kubernetes nor the store", []string{"fsm", "github.com/looplab/fsm"}},
+	{"fsm/disruption", "the budget rules are plain functions", []string{"internal/phrase"}},
+	{"fsm", "decisions are pure, and know neither Kubernetes nor the store", []string{"fsm", "internal/phrase", "github.com/looplab/fsm"}},
+	{"internal/phrase", "the machines use it, and must stay pure", nil},
 	{"store", "the store knows nothing of what it stores", []string{"store", "go.etcd.io/bbolt", "golang.org/x/sys"}},
 	{"api", "other programs import the types, and should get little with them", []string{"api", "k8s.io/apimachinery"}},
 	{"informers", "caches hold no policy", []string{"api", "k8s.io/api", "k8s.io/apimachinery", "k8s.io/client-go"}},
 	{"actions", "verbs hold no policy and keep no records", []string{
-		"actions", "api", "fsm/disruption", "k8s.io", "golang.org/x", "github.com/stmcginnis/gofish", "github.com/bougou/go-ipmi",
+		"actions", "api", "fsm/disruption", "internal/phrase", "k8s.io", "golang.org/x", "github.com/stmcginnis/gofish", "github.com/bougou/go-ipmi",
 		"github.com/google/uuid", "sigs.k8s.io/cli-utils", "sigs.k8s.io/structured-merge-diff", "sigs.k8s.io/yaml",
 	}},
 	{"internal/engine", "the simulation swaps the ports, so the engine reaches the world through them alone",
@@ -99,7 +100,7 @@ func TestMachinesArePure(t *testing.T) {
 	impure := []string{"os", "io", "net", "log", "syscall", "sync", "math/rand", "crypto/rand"}
 	clock := []string{"Now", "Since", "Until", "Sleep", "After", "AfterFunc", "Tick", "NewTimer", "NewTicker"}
 	product(t, func(path string, file *ast.File) {
-		if !within(path, "fsm") {
+		if !within(path, "fsm") && !within(path, "internal/phrase") {
 			return
 		}
 		for _, spec := range file.Imports {

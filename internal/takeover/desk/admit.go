@@ -14,6 +14,7 @@ import (
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	updating "node-orchestrator.dev/orchestrator/fsm/update"
 	"node-orchestrator.dev/orchestrator/informers"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 	"node-orchestrator.dev/orchestrator/internal/takeover/request"
 	"node-orchestrator.dev/orchestrator/internal/workflow/remediation"
 	"node-orchestrator.dev/orchestrator/internal/workflow/update"
@@ -57,7 +58,7 @@ func (d *Desk) admit(ctx context.Context, n *corev1.Node, kind request.Kind, nam
 	}
 	if kind != request.Drill {
 		// Whichever controller does not know the label takes this for a fence that has been called off.
-		cr.Annotations[fencing.TimedOutAnnotation] = time.Now().UTC().Format(time.RFC3339)
+		cr.Annotations[fencing.TimedOutAnnotation] = phrase.Stamp(time.Now())
 	}
 	return d.create(ctx, cr)
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -15,6 +14,7 @@ import (
 	health "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 	"node-orchestrator.dev/orchestrator/internal/takeover/request"
 )
 
@@ -79,7 +79,7 @@ func conditionsSeen(node *corev1.Node) string {
 	routine := []corev1.NodeConditionType{corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure, corev1.NodeNetworkUnavailable}
 	var seen []string
 	for _, c := range node.Status.Conditions {
-		text := fmt.Sprintf("%s=%s since %s", c.Type, c.Status, c.LastTransitionTime.UTC().Format(time.RFC3339))
+		text := fmt.Sprintf("%s=%s since %s", c.Type, c.Status, phrase.Stamp(c.LastTransitionTime.Time))
 		if c.Type == corev1.NodeReady {
 			seen = slices.Insert(seen, 0, text)
 		} else if c.Status != corev1.ConditionFalse || !slices.Contains(routine, c.Type) {

@@ -17,6 +17,7 @@ import (
 	"node-orchestrator.dev/orchestrator/fsm/rollout"
 	machine "node-orchestrator.dev/orchestrator/fsm/update"
 	"node-orchestrator.dev/orchestrator/internal/engine"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 )
 
 const (
@@ -147,7 +148,7 @@ func (s *policySubject) delayOf(m rollout.Member) string {
 	switch m.State {
 	case machine.Draining:
 		if blockers, _ := s.notes.blockers.get(m.Name); blockers != "" {
-			return fmt.Sprintf("%.600s; the drain is given up at %s", blockers, m.Data.Wait.At.UTC().Format(time.RFC3339))
+			return fmt.Sprintf("%.600s; the drain is given up at %s", blockers, phrase.Stamp(m.Data.Wait.At))
 		}
 	case machine.Soaking:
 		if last, _ := s.notes.queries.get(s.policy.Name); last.value.err != nil && m.Data.Wait.Remaining(s.nodes.Now) == 0 {
