@@ -41,7 +41,7 @@ func newRunCommand() *cobra.Command {
 	flags.StringVar(&config.AgentDir, "agent-dir", "/usr/sbin", "directory of the fence agents")
 	flags.StringVar(&config.MetricsAddr, "metrics-addr", ":8080", "address of /metrics, /healthz and /readyz")
 	flags.StringVar(&config.AdminAddr, "admin-addr", "127.0.0.1:8081", "address of the read-only admin API and web page; any but a loopback one needs TLS and a Kubernetes token")
-	flags.StringSliceVar(&config.Workflows, "workflows", service.Workflows(), "workflows to run; addon is opt-in, and runs alone")
+	flags.StringSliceVar(&config.Workflows, "workflows", service.Workflows(), "workflows to run; addon is opt-in")
 	flags.BoolVar(&config.ObserveOnly, "observe-only", false, "record what would be done, but change nothing in the cluster and contact no device")
 	flags.DurationVar(&config.LeaseDuration, "lease-duration", 15*time.Second, "how long the standby waits for a silent leader")
 	flags.IntVar(&config.AgentConcurrency, "agent-concurrency", 32, "fence agents that may run at once; each Python agent takes about 20 MiB")

@@ -11,12 +11,13 @@ import (
 	"node-orchestrator.dev/orchestrator/actions/apply"
 	"node-orchestrator.dev/orchestrator/actions/ledger"
 	addons "node-orchestrator.dev/orchestrator/api/addon/v1alpha1"
-	"node-orchestrator.dev/orchestrator/fsm"
 	machine "node-orchestrator.dev/orchestrator/fsm/addon"
 	"node-orchestrator.dev/orchestrator/informers"
 	"node-orchestrator.dev/orchestrator/internal/certs"
 	"node-orchestrator.dev/orchestrator/internal/engine"
 	"node-orchestrator.dev/orchestrator/internal/kube"
+	"node-orchestrator.dev/orchestrator/internal/leader"
+	"node-orchestrator.dev/orchestrator/internal/leader/locate"
 	"node-orchestrator.dev/orchestrator/internal/workflow/addon"
 	"node-orchestrator.dev/orchestrator/internal/workflow/addon/watches"
 )
@@ -33,11 +34,12 @@ type AddonConfig struct {
 // addonPlans wires the add-on workflow.
 type addonPlans struct {
 	*service
+	// elector is for the add-ons' own Lease, which a process that runs nothing else may hold.
+	elector *leader.Elector
 	cluster *addon.Cluster
 	loop    *engine.Loop[machine.Data, machine.Facts, machine.Effect]
 }
 
-// assembleAddons wires a process that runs the add-on workflow and no other.
 func (s *service) assembleAddons() error {
 	if s.ObserveOnly {
 		return errors.New("--observe-only does not cover add-ons; `orchestrator addon diff` shows what would change")
@@ -55,6 +57,7 @@ func (s *service) assembleAddons() error {
 	}
 	m, measured := machine.Machine(), s.metrics.NewAddons()
 	a := &addonPlans{service: s}
+	a.elector = s.elect(locate.Addons, a.lead)
 	a.cluster = &addon.Cluster{
 		Clients: s.clients, Group: group, Kinds: kinds,
 		Addons: informers.New(group, addon.Resource, &addons.Addon{}, s.Log, informers.Options[*addons.Addon]{}),
@@ -81,7 +84,7 @@ func (s *service) assembleAddons() error {
 			}
 		}
 	})
-	s.caches, s.workflows = []cache{a.cluster.Addons, a.cluster.AddonPackages}, []workflow{a}
+	s.caches, s.addons = append(s.caches, a.cluster.Addons, a.cluster.AddonPackages), a
 	return nil
 }
 
@@ -99,11 +102,8 @@ func (a *addonPlans) changed(key string, before, after *addons.Addon) {
 	}
 }
 
-// leadAddons runs one term of that process.
-func (s *service) leadAddons(ctx context.Context) error { return s.workflows[0].lead(ctx, term{}) }
-
-// lead opens the ledger itself, since the add-ons have an epoch of their own there.
-func (a *addonPlans) lead(ctx context.Context, _ term) error {
+// lead runs one term. It opens the ledger itself, since the add-ons have an epoch of their own there.
+func (a *addonPlans) lead(ctx context.Context) error {
 	opening, cancel := context.WithTimeout(ctx, openLedgerTimeout)
 	defer cancel()
 	holds, err := ledger.OpenHolds(opening, ledger.HoldOptions{
@@ -113,7 +113,7 @@ func (a *addonPlans) lead(ctx context.Context, _ term) error {
 	if err != nil {
 		return err
 	}
-	a.Log.Info("term begins", "epoch", holds.Epoch())
+	a.loop.Log.Info("term begins", "epoch", holds.Epoch())
 
 	watching, stop := context.WithCancel(ctx)
 	watcher := watches.New(watching, a.cluster.Kinds, a.loop.Wake)
@@ -135,10 +135,6 @@ func (a *addonPlans) lead(ctx context.Context, _ term) error {
 	})
 }
 
-func (a *addonPlans) table() (string, *fsm.Table) {
-	return a.loop.Journal.Machine.Name, a.loop.Journal.Machine.Table
-}
-
 func (a *addonPlans) highestEpoch() (epoch uint64) {
 	for _, cr := range a.cluster.Addons.List() {
 		if record := addon.RecordOf(cr); record != nil && addon.Credible(cr, time.Now()) {
@@ -147,9 +143,6 @@ func (a *addonPlans) highestEpoch() (epoch uint64) {
 	}
 	return epoch
 }
-
-// reconsider has nothing to do: the ledger's claims are another process's, so a blocked step asks again by itself.
-func (a *addonPlans) reconsider() {}
 
 func (a *addonPlans) sweep() {
 	a.loop.Sweep(func(key string) bool { return a.cluster.Addons.Get(key) != nil })

@@ -1,6 +1,8 @@
 package service
 
 import (
+	"cmp"
+	"context"
 	"slices"
 
 	"node-orchestrator.dev/orchestrator/actions/fence"
@@ -14,20 +16,15 @@ import (
 
 // assemble joins the parts. It sends no request and starts nothing.
 func (s *service) assemble() error {
-	election := leader.Options{
-		Client: s.clients.Election, Namespace: s.Namespace, Identity: s.store.Identity(), NodeName: s.NodeName,
-		LeaseDuration: s.LeaseDuration, Log: s.Log, Name: locate.Armed, Annotations: s.advertised,
+	if slices.ContainsFunc(s.Workflows, func(name string) bool { return name != addonWorkflow }) {
+		if err := s.assembleNodeWorkflows(); err != nil {
+			return err
+		}
 	}
-	wire := s.assembleNodeWorkflows
-	if s.term = s.lead; s.Workflows[0] == addonWorkflow {
-		election.Name, wire, s.term = locate.Addons, s.assembleAddons, s.leadAddons
-	}
-	if s.ObserveOnly {
-		election.Name = locate.Observer // An observer must never keep an armed replica from leading.
-	}
-	s.elector = leader.New(election)
-	if err := wire(); err != nil {
-		return err
+	if slices.Contains(s.Workflows, addonWorkflow) {
+		if err := s.assembleAddons(); err != nil {
+			return err
+		}
 	}
 	s.metrics.WatchStore(s.store, s.tables())
 	s.metrics.Gauge("leader", "1 on the replica that leads, 0 on a standby.", func() float64 {
@@ -37,6 +34,16 @@ func (s *service) assemble() error {
 		return 0
 	})
 	return nil
+}
+
+// elect adds an election for the Lease of that name.
+func (s *service) elect(lease string, term func(context.Context) error) *leader.Elector {
+	elector := leader.New(leader.Options{
+		Client: s.clients.Election, Namespace: s.Namespace, Identity: s.store.Identity(), NodeName: s.NodeName,
+		LeaseDuration: s.LeaseDuration, Log: s.Log, Name: lease, Annotations: s.advertised,
+	})
+	s.elector, s.elections = cmp.Or(s.elector, elector), append(s.elections, election{elector, term})
+	return elector
 }
 
 // tables returns those of the machines that this process runs, by name.
@@ -50,10 +57,19 @@ func (s *service) tables() map[string]*fsm.Table {
 		machine := s.updates.rollouts.Journal.Machine
 		tables[machine.Name] = machine.Table
 	}
+	if s.addons != nil {
+		machine := s.addons.loop.Journal.Machine
+		tables[machine.Name] = machine.Table
+	}
 	return tables
 }
 
 func (s *service) assembleNodeWorkflows() error {
+	if s.ObserveOnly {
+		s.elect(locate.Observer, s.observe) // An observer must never keep an armed replica from leading.
+	} else {
+		s.elect(locate.Armed, s.lead)
+	}
 	s.nodes = informers.Nodes(s.clients.Core.RESTClient(), s.Log)
 	s.policies = informers.New(s.clients.Own, "disruptionpolicies", &own.DisruptionPolicy{}, s.Log, informers.Options[*own.DisruptionPolicy]{})
 	s.policy = policy.New(s.policies, s.nodes)

@@ -2,7 +2,6 @@ package service
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -10,16 +9,11 @@ import (
 
 	"node-orchestrator.dev/orchestrator/informers"
 	"node-orchestrator.dev/orchestrator/internal/kube"
-	"node-orchestrator.dev/orchestrator/internal/nodelease"
-	"node-orchestrator.dev/orchestrator/internal/observer"
 	"node-orchestrator.dev/orchestrator/internal/rival"
 	"node-orchestrator.dev/orchestrator/internal/takeover/desk"
-	"node-orchestrator.dev/orchestrator/internal/workflow/health/cluster"
 )
 
-// CutoverConfig is empty: the guard against the tools that we replace cannot be switched off.
-type CutoverConfig struct{}
-
+// cutover is the guard against the tools that we replace, which cannot be switched off.
 type cutover struct {
 	// rivals holds, by workflow, the watch on the tool that it replaces.
 	rivals map[string]*rival.Watch
@@ -85,44 +79,5 @@ func (s *service) leadAlone(ctx context.Context, w workflow, t term) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { s.cutover.desk.Lead(ctx); return nil })
 	group.Go(func() error { return w.lead(ctx, t) })
-	return group.Wait()
-}
-
-// observe runs instead of the armed terms under --observe-only. Its Lease is all that it writes.
-func (s *service) observe(ctx context.Context) error {
-	if err := s.elector.Run(ctx, s.observeTerm); !errors.Is(err, context.Canceled) {
-		return err
-	}
-	return nil
-}
-
-func (s *service) observeTerm(ctx context.Context) error {
-	group, ctx := errgroup.WithContext(ctx)
-	for _, w := range s.workflows {
-		name, _ := w.table()
-		log := s.Log.With("workflow", name)
-		var source observer.Source
-		switch w := w.(type) {
-		case *remediations:
-			source = observer.Remediations(w.cluster, s.devices, log)
-		case *updates:
-			source = observer.Updates(w.cluster, func() bool { return s.policy.Spec().Updates.Pause != nil })
-		case *healthChecks:
-			c, err := cluster.New(ctx, cluster.Options{
-				Clients: s.clients, CheckCache: w.checks, NodeCache: s.nodes, Source: s.policy,
-				LeaseNamespace: nodelease.Namespace(), Wake: func() {},
-			})
-			if err != nil {
-				return err
-			}
-			w.cluster.Store(c)
-			defer w.cluster.Store(nil)
-			source = observer.Health(c, w.link)
-		default:
-			continue
-		}
-		group.Go(func() error { return observer.Run(ctx, s.store, log, source) })
-	}
-	<-ctx.Done()
 	return group.Wait()
 }

@@ -11,29 +11,30 @@ import (
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
 	"node-orchestrator.dev/orchestrator/informers"
 	"node-orchestrator.dev/orchestrator/internal/devicecheck"
+	"node-orchestrator.dev/orchestrator/internal/workflow/health/cluster"
 	"node-orchestrator.dev/orchestrator/internal/workflow/remediation"
 )
 
 // assembleChecker wires the device checks, and the cache of NodeHealthChecks that they share with the health workflow.
 func (s *service) assembleChecker() {
-	s.healthChecks = informers.New(s.clients.Health, "nodehealthchecks", &health.NodeHealthCheck{}, s.Log, informers.Options[*health.NodeHealthCheck]{})
+	s.checks = informers.New(s.clients.Health, cluster.Resource, &health.NodeHealthCheck{}, s.Log, informers.Options[*health.NodeHealthCheck]{})
 	templates := informers.New(s.clients.Fencing, devicecheck.Resource, &devicecheck.Template{}, s.Log, informers.Options[*devicecheck.Template]{})
 	fences := &fences{nodes: map[string]bool{}}
-	cluster := &devicecheck.Cluster{
-		Clients: s.clients, Namespace: s.Namespace, TemplateCache: templates, CheckCache: s.healthChecks, NodeCache: s.nodes, Unfinished: fences.snapshot,
+	source := &devicecheck.Cluster{
+		Clients: s.clients, Namespace: s.Namespace, TemplateCache: templates, CheckCache: s.checks, NodeCache: s.nodes, Unfinished: fences.snapshot,
 	}
 	s.checker = &devicecheck.Checker{
-		Caches: yielding{cluster, s.fencingRival}, API: cluster, Devices: s.devices, Events: s.events, Log: s.Log,
+		Caches: yielding{source, s.fencingRival}, API: source, Devices: s.devices, Events: s.events, Log: s.Log,
 		Interval: s.DeviceCheckInterval, Passive: !slices.Contains(s.Workflows, "remediation"),
 	}
 	if s.checker.Passive && !slices.Contains(s.Workflows, "health") {
 		return // Its caches stay empty, so it has nothing to do.
 	}
-	s.caches = append(s.caches, s.healthChecks, templates)
+	s.caches = append(s.caches, s.checks, templates)
 	s.metrics.WatchDevices(s.checker.Report)
 
 	templates.OnChange(func(string, *devicecheck.Template, *devicecheck.Template) { s.checker.Changed() })
-	s.healthChecks.OnChange(func(_ string, before, after *health.NodeHealthCheck) {
+	s.checks.OnChange(func(_ string, before, after *health.NodeHealthCheck) {
 		if before == nil || after == nil || before.Generation != after.Generation || before.UID != after.UID {
 			s.checker.Changed()
 		}

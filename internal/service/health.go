@@ -12,7 +12,6 @@ import (
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/fsm"
 	machine "node-orchestrator.dev/orchestrator/fsm/health"
-	"node-orchestrator.dev/orchestrator/informers"
 	"node-orchestrator.dev/orchestrator/internal/engine"
 	"node-orchestrator.dev/orchestrator/internal/kube"
 	"node-orchestrator.dev/orchestrator/internal/metrics"
@@ -26,7 +25,6 @@ const healthWorkers = 8
 // healthChecks wires the health workflow.
 type healthChecks struct {
 	*service
-	checks   *informers.Cache[*health.Check]
 	link     *cluster.Link
 	gauges   *metrics.Health
 	recorder record.EventRecorder
@@ -38,7 +36,6 @@ type healthChecks struct {
 func newHealthChecks(s *service) workflow {
 	m := machine.Machine()
 	h := &healthChecks{service: s}
-	h.checks = informers.New(s.clients.Health, cluster.Resource, &health.Check{}, s.Log, informers.Options[*health.Check]{})
 	h.loop = &engine.Loop[machine.Data, machine.Facts, machine.Effect]{
 		Journal: engine.Journal[machine.Data, machine.Facts, machine.Effect]{Machine: m, Store: s.store},
 		Workers: healthWorkers, Log: s.Log.With("workflow", m.Name),
@@ -51,7 +48,7 @@ func newHealthChecks(s *service) workflow {
 	h.gauges = s.metrics.NewHealth(h.quarantined)
 	events := newHealthEvents(s.clients)
 	h.recorder = events.NewRecorder(s.clients.Scheme, corev1.EventSource{Component: kube.Name})
-	s.caches = append(s.caches, h.checks, h.link, events)
+	s.caches = append(s.caches, h.link, events)
 
 	h.checks.OnChange(func(key string, before, check *health.Check) {
 		if check == nil {

@@ -33,13 +33,8 @@ type port struct {
 // listen binds the ports, so that a taken one is reported before anything starts.
 func (s *service) listen() ([]port, error) {
 	diagrams := map[string]string{}
-	for _, w := range s.workflows {
-		name, table := w.table()
+	for name, table := range s.tables() {
 		diagrams[name] = table.Mermaid()
-	}
-	if s.updates != nil {
-		rollout := s.updates.rollouts.Journal.Machine
-		diagrams[rollout.Name] = rollout.Table.Mermaid()
 	}
 	probes, err := net.Listen("tcp", s.MetricsAddr)
 	if err != nil {

@@ -50,7 +50,6 @@ type Config struct {
 	Admin     AdminConfig
 	Addons    AddonConfig
 	Admission AdmissionConfig
-	Cutover   CutoverConfig
 }
 
 // service is what the workflows share.
@@ -61,7 +60,6 @@ type service struct {
 	metrics *metrics.Metrics
 	fencing *metrics.Fencing
 	devices *fence.Runner
-	elector *leader.Elector
 	events  record.EventRecorder
 
 	nodes    *informers.Cache[*corev1.Node]
@@ -72,17 +70,28 @@ type service struct {
 	// updates is nil if that workflow is off.
 	updates *updates
 
-	healthChecks *informers.Cache[*health.NodeHealthCheck]
-	checker      *devicecheck.Checker
+	checks  *informers.Cache[*health.NodeHealthCheck]
+	checker *devicecheck.Checker
 
-	caches    []cache
+	// addons is nil if that workflow is off.
+	addons *addonPlans
+
+	caches []cache
+	// workflows are those that act on nodes, and so share a term.
 	workflows []workflow
 	// tasks run on every replica for as long as the ports are served. An error stops the process.
 	tasks []func(context.Context) error
-	// term runs one spell of leadership.
-	term func(context.Context) error
+	// elections run side by side. elector is that of the first, which says whether this replica is "the leader".
+	elections []election
+	elector   *leader.Elector
 
 	cutover cutover
+}
+
+// election is a Lease, and what its holder does for one spell of leadership.
+type election struct {
+	*leader.Elector
+	term func(context.Context) error
 }
 
 type cache interface {
@@ -119,11 +128,8 @@ func Workflows() []string { return slices.Sorted(maps.Keys(builders)) }
 // Run runs the service until ctx ends, or until a fault that only a restart can mend.
 func Run(ctx context.Context, config Config) error {
 	for _, name := range config.Workflows {
-		switch {
-		case name == addonWorkflow && len(config.Workflows) > 1:
-			return errors.New("--workflows: addon runs alone, in a process with an account of its own")
-		case name != addonWorkflow && builders[name] == nil:
-			return fmt.Errorf("--workflows: there is no workflow %q; choose from %s, or addon", name, strings.Join(Workflows(), ", "))
+		if name != addonWorkflow && builders[name] == nil {
+			return fmt.Errorf("--workflows: there is no workflow %q; choose from %s and addon", name, strings.Join(Workflows(), ", "))
 		}
 	}
 	clients, err := kube.Connect(config.Kubeconfig)
@@ -195,14 +201,22 @@ func (s *service) run(ctx context.Context) error {
 		}
 		s.Log.Info("ready", "identity", s.store.Identity(), "namespace", s.Namespace, "workflows", s.Workflows, "observeOnly", s.ObserveOnly)
 		group.Go(func() error { s.tidyUp(ctx); return nil })
-		if s.ObserveOnly {
-			return s.observe(ctx)
-		}
-		if err := s.elector.Run(ctx, s.term); !errors.Is(err, context.Canceled) {
-			return err
-		}
-		return nil
+		return s.campaign(ctx)
 	})
+	return group.Wait()
+}
+
+// campaign stands for each election until ctx ends.
+func (s *service) campaign(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for _, e := range s.elections {
+		group.Go(func() error {
+			if err := e.Run(ctx, e.term); !errors.Is(err, context.Canceled) {
+				return err
+			}
+			return nil
+		})
+	}
 	return group.Wait()
 }
 
@@ -216,6 +230,9 @@ func (s *service) tidyUp(ctx context.Context) {
 	}
 	for _, w := range s.workflows {
 		w.sweep()
+	}
+	if s.addons != nil {
+		s.addons.sweep()
 	}
 	if err := footprint.Shed(); err != nil {
 		s.Log.Debug("keeping the memory that the start needed", "error", err)

@@ -14,7 +14,7 @@ func (s *service) assembleTakeover() {
 	trail := audit.Trail{Store: s.store, Metadata: managers, Log: s.Log}
 	trail.Nodes(s.nodes)
 	trail.Remediations(s.remediations.crs)
-	trail.HealthChecks(s.healthChecks)
+	trail.HealthChecks(s.checks)
 	trail.DisruptionPolicies(s.policies)
 	if s.updates != nil {
 		trail.UpdatePolicies(s.updates.cluster.PolicyCache)

@@ -79,6 +79,9 @@ func (s *service) describe() view.Service {
 		name, _ := w.table()
 		d.Workflows = append(d.Workflows, view.Workflow{Name: name, Blocked: s.cutover.rivals[name].Why()})
 	}
+	if s.addons != nil {
+		d.Workflows = append(d.Workflows, view.Workflow{Name: addonWorkflow})
+	}
 	return d
 }
 
