@@ -48,7 +48,7 @@ func (p *planner) trial(version string) *trial {
 	return t
 }
 
-func (t *trial) obstacle(m Member) Obstacle {
+func (t *trial) obstacle(m *Member) Obstacle {
 	switch {
 	case t.passed, m.Candidate && len(t.running) < t.needed:
 		return Obstacle{}

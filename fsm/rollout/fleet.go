@@ -17,11 +17,11 @@ type Obstacle = update.Obstacle
 type Member struct {
 	Name string
 	update.Node
-	// These four are from the node's record.
+	// These four are from the node's record. Data is shared, and never nil.
 	State fsm.State
 	Doing string
 	Since time.Time
-	Data  update.Data
+	Data  *update.Data
 	// Undriven is why the node is left alone, if it is.
 	Undriven Obstacle
 	// Fenced says that a remediation exists for the node.
@@ -31,18 +31,18 @@ type Member struct {
 }
 
 // wants reports that the node has an update to install, and has not started on it.
-func (m Member) wants() bool {
+func (m *Member) wants() bool {
 	return !update.Underway(m.State) && !m.Undriven.Stands() && m.Markers.Resting() && m.Markers.Available == "true"
 }
 
-func (m Member) pending(d Data) bool {
+func (m *Member) pending(d Data) bool {
 	_, barred := d.bad(m.Offered)
 	return update.Underway(m.State) || !m.Undriven.Stands() && !barred && (m.State == update.Waiting || m.State == update.Stabilizing && !m.Data.Queued.IsZero())
 }
 
 // asksAgain reports that a node which was updated in this round has a further
 // update, which no version tells apart. That one needs its own canaries.
-func (m Member) asksAgain(policyUID string, round uint64) bool {
+func (m *Member) asksAgain(policyUID string, round uint64) bool {
 	o := m.Data.Outcome
 	return m.State == update.Waiting && m.Offered == "" && m.Data.Setbacks == 0 && o.PolicyUID == policyUID && o.Round == round && o.Failure == ""
 }
@@ -77,8 +77,8 @@ func (f Fleet) Pool() *disruption.Pool {
 	if limit.Percent {
 		pool.MaxUnavailable = (limit.Value*len(f.Members) + 99) / 100
 	}
-	for _, m := range f.Members {
-		if !m.Ready || m.Cordoned || m.Fenced || update.Underway(m.State) {
+	for i := range f.Members {
+		if m := &f.Members[i]; !m.Ready || m.Cordoned || m.Fenced || update.Underway(m.State) {
 			pool.Unavailable = append(pool.Unavailable, m.Name)
 		}
 	}

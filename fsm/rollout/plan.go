@@ -16,7 +16,7 @@ const ReasonNext = "Next"
 
 // Verdict is what a plan says of one node that is not up to date.
 type Verdict struct {
-	Member
+	*Member
 	Obstacle
 	// Permit is set if the node may start now, with a claim that is judged by Pool.
 	Permit *update.Permit
@@ -43,7 +43,7 @@ func (f Fleet) Plan(objection func(Member, *disruption.Pool) Obstacle) Plan {
 			underway = true
 		case m.wants():
 			queue = append(queue, m)
-		case unsettled(*m).Stands():
+		case unsettled(m).Stands():
 			others = append(others, m)
 		}
 	}
@@ -56,11 +56,11 @@ func (f Fleet) Plan(objection func(Member, *disruption.Pool) Obstacle) Plan {
 	p.wakeAt(f.Spec.WindowEnd)
 	p.plan.Verdicts = make([]Verdict, len(queue), len(queue)+len(others))
 	for i, m := range queue {
-		p.plan.Verdicts[i].Member = *m
+		p.plan.Verdicts[i].Member = m
 		p.judge(&p.plan.Verdicts[i])
 	}
 	for _, m := range others {
-		p.plan.Verdicts = append(p.plan.Verdicts, Verdict{Member: *m, Obstacle: unsettled(*m)})
+		p.plan.Verdicts = append(p.plan.Verdicts, Verdict{Member: m, Obstacle: unsettled(m)})
 	}
 	return p.plan
 }
@@ -78,7 +78,7 @@ func (f Fleet) order(a, b *Member) int {
 }
 
 // unsettled says why it is not known that a node is up to date.
-func unsettled(m Member) Obstacle {
+func unsettled(m *Member) Obstacle {
 	switch {
 	case m.Undriven.Stands():
 		return m.Undriven
@@ -101,6 +101,8 @@ type planner struct {
 	objection  func(Member, *disruption.Pool) Obstacle
 	// started are the nodes that this plan lets start, in addition to the pool's unavailable ones.
 	started []string
+	// noRoom is what every node in service is told once the budget is full. No later start can add to started.
+	noRoom Obstacle
 	// othersFirst says that some node is under way, or will be.
 	othersFirst bool
 }
@@ -124,7 +126,7 @@ func (p *planner) judge(v *Verdict) {
 		// Through the ledger, this holds even if two nodes go by different plans.
 		pool.MaxUnavailable = min(pool.MaxUnavailable, len(pool.Unavailable)+trial.vacant)
 	}
-	if v.Obstacle = p.objection(v.Member, &pool); v.Stands() {
+	if v.Obstacle = p.objection(*v.Member, &pool); v.Stands() {
 		return
 	}
 	if v.Name == p.OwnNode {
@@ -149,7 +151,7 @@ func (p *planner) judge(v *Verdict) {
 }
 
 // unfit is what is wrong with the node itself.
-func (p *planner) unfit(m Member) Obstacle {
+func (p *planner) unfit(m *Member) Obstacle {
 	switch barred := p.barred(m.Offered); {
 	case m.Fenced:
 		return Obstacle{Reason: "Remediating", Message: "a remediation exists for the node"}
@@ -169,12 +171,19 @@ func (p *planner) unfit(m Member) Obstacle {
 // full says whether the budget has room for the node. One that is out of service anyway does not count twice.
 func (p *planner) full(node string) Obstacle {
 	used := len(p.pool.Unavailable) + len(p.started)
-	if _, counted := slices.BinarySearch(p.pool.Unavailable, node); counted {
-		used--
-	}
-	if used < p.pool.MaxUnavailable {
+	_, counted := slices.BinarySearch(p.pool.Unavailable, node)
+	switch {
+	case counted && used <= p.pool.MaxUnavailable, used < p.pool.MaxUnavailable:
 		return Obstacle{}
+	case counted:
+		return p.overBudget(node, used-1)
+	case !p.noRoom.Stands():
+		p.noRoom = p.overBudget(node, used)
 	}
+	return p.noRoom
+}
+
+func (p *planner) overBudget(node string, used int) Obstacle {
 	message := fmt.Sprintf("maxUnavailable is %d", p.pool.MaxUnavailable)
 	if used > 0 {
 		const few = 4

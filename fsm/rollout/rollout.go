@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"node-orchestrator.dev/orchestrator/fsm"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 )
 
 // The states.
@@ -109,18 +110,18 @@ func decide(record Record, facts Facts, _ *fsm.Result, _ time.Time) fsm.Step[Dat
 	switch {
 	case facts.Retry != nil:
 		data.Halt, data.Bad = "", nil
-		return to(OnRetry, "an operator resumed the rollout and cleared its bad versions"+note(*facts.Retry))
+		return to(OnRetry, "an operator resumed the rollout and cleared its bad versions"+phrase.Note(*facts.Retry))
 	case facts.Resume != nil:
 		data.Halt = ""
-		return to(OnResume, "an operator resumed the rollout"+note(*facts.Resume))
+		return to(OnResume, "an operator resumed the rollout"+phrase.Note(*facts.Resume))
 	case len(fresh) > 0:
 		data.count(shown, fresh)
 		return to(OnHalt, fresh[0].String())
 	}
 
 	pending, again := 0, false
-	for _, m := range facts.Members {
-		if m.pending(data) {
+	for i := range facts.Members {
+		if m := &facts.Members[i]; m.pending(data) {
 			pending++
 			again = again || m.asksAgain(facts.PolicyUID, data.Round)
 		}
@@ -138,8 +139,9 @@ func decide(record Record, facts Facts, _ *fsm.Result, _ time.Time) fsm.Step[Dat
 }
 
 func failures(policyUID string, members []Member) (shown []Failure) {
-	for _, m := range members {
-		if o := m.Data.Outcome; o.Failure != "" && o.PolicyUID == policyUID {
+	for i := range members {
+		m := &members[i]
+		if o := &m.Data.Outcome; o.Failure != "" && o.PolicyUID == policyUID {
 			shown = append(shown, Failure{Node: m.Name, Version: o.Version, Message: o.Failure, At: o.At})
 		}
 	}
@@ -171,11 +173,4 @@ func (d Data) bad(version string) (Failure, bool) {
 		return d.Bad[i], true
 	}
 	return Failure{}, false
-}
-
-func note(words string) string {
-	if words == "" || words == "true" {
-		return ""
-	}
-	return fmt.Sprintf(": %.300s", words)
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"node-orchestrator.dev/orchestrator/fsm"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 )
 
 // A node rests until its agent reports an update, and waits for its rollout's
@@ -62,7 +63,7 @@ func decide(record Record, facts Facts, result *fsm.Result, now time.Time) step 
 		return t.abort(*facts.Abort)
 	case facts.Retry != nil:
 		t.Retry, t.Setbacks = fsm.Deadline{}, 0
-		return t.to(OnRetry, "an operator ended the back-off"+note(*facts.Retry))
+		return t.to(OnRetry, "an operator ended the back-off"+phrase.Note(*facts.Retry))
 	}
 
 	switch record.State {
@@ -155,9 +156,9 @@ func (t *turn) queue() step {
 
 func (t *turn) abort(words string) step {
 	if state := t.record.State; state != Waiting && !Stoppable(state) {
-		return t.to(OnDecline, fmt.Sprintf("an operator asked to abort%s, but in state %s there is nothing that can be stopped", note(words), state))
+		return t.to(OnDecline, fmt.Sprintf("an operator asked to abort%s, but in state %s there is nothing that can be stopped", phrase.Note(words), state))
 	}
-	t.Setback, t.Retry = Obstacle{"Aborted", "an operator aborted the update" + note(words)}, fsm.After(t.now, maxBackoff)
+	t.Setback, t.Retry = Obstacle{"Aborted", "an operator aborted the update" + phrase.Note(words)}, fsm.After(t.now, maxBackoff)
 	return t.leave(OnAbort, t.Setback.Message)
 }
 
@@ -200,7 +201,7 @@ func (t *turn) backOff(cause Obstacle) {
 }
 
 func (t *turn) agentFailed(action Action) Obstacle {
-	return Obstacle{"AgentFailed", fmt.Sprintf("the agent failed to %s%s", action, note(t.facts.AgentError))}
+	return Obstacle{"AgentFailed", fmt.Sprintf("the agent failed to %s%s", action, phrase.Note(t.facts.AgentError))}
 }
 
 func (t *turn) agentLate(action Action) Obstacle {
@@ -230,12 +231,4 @@ func named(version string) string {
 		return "an update"
 	}
 	return "version " + version
-}
-
-// note appends somebody else's words, of which a record has room for only so many.
-func note(words string) string {
-	if words == "" || words == "true" {
-		return ""
-	}
-	return fmt.Sprintf(": %.300s", words)
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"node-orchestrator.dev/orchestrator/fsm"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 )
 
 // This file holds an attempt from the reboot order on. Pauses, windows and the
@@ -84,7 +85,7 @@ func (t *turn) soaking() step {
 	case gate == nil:
 		return step{Wake: t.now.Add(gateRecheck)}
 	case *gate != "":
-		return t.fail(t.Attempt.To, "the health gate was closed at the end of the node's soak"+note(*gate))
+		return t.fail(t.Attempt.To, "the health gate was closed at the end of the node's soak"+phrase.Note(*gate))
 	}
 	return t.succeed()
 }

@@ -165,6 +165,33 @@ func TestTheCauseOutlivesALongRunAndItsNode(t *testing.T) {
 	}
 }
 
+func TestThePowerIsTheLatestKnownEvenFromARemediationThatIsGone(t *testing.T) {
+	for _, c := range []struct {
+		checked time.Duration
+		results []string
+		want    string
+	}{
+		{-time.Hour, nil, "off device check"},
+		{-time.Hour, []string{"power off: ok", "confirm off: ok (off, lease fresh)", "power on: ok", "confirm on: ok (on)", "remove taints: ok"}, "on remediation"},
+		{time.Hour, []string{"confirm on: ok (on)"}, "off device check"},
+		{-time.Hour, []string{"confirm off: ok (off)", "reboot: ok"}, "unknown remediation"},
+		{-time.Hour, []string{"confirm on: ok (on)", "watch power: failed: no route"}, "on remediation"},
+		{-time.Hour, []string{"power off: " + string(fsm.NotRun)}, "off device check"},
+	} {
+		e := explainer(t, World{Nodes: []*corev1.Node{newNode("n", corev1.ConditionTrue)}})
+		e.Devices = func(string) ([]report.Device, bool) {
+			return []report.Device{{Node: "n", Power: "off", LastChecked: now.Add(c.checked)}}, true
+		}
+		for _, result := range c.results {
+			must(t, e.Store.Append(&store.Transition{Time: now, Workflow: remediationFlow, Key: "ns/n", Node: "n", UID: "a", Result: result}))
+		}
+		x, err := e.Node(t.Context(), "n")
+		if must(t, err); x.Power == nil || x.Power.State+" "+x.Power.Source != c.want {
+			t.Errorf("after %q: got %+v, want %s", c.results, x.Power, c.want)
+		}
+	}
+}
+
 func TestACheckIsQuotedOnlyOnThatNode(t *testing.T) {
 	for _, c := range []struct{ effect, reason, want string }{
 		{"create", "n-10 has failed: creating one; n-1 has recovered: deleting it", "n-1 has recovered: deleting it"},
@@ -189,7 +216,7 @@ func TestRolloutsShowWhatThePreviewCannotKnow(t *testing.T) {
 			}
 			w.Nodes = append(w.Nodes, node)
 		}
-		w.Rollouts = new(update.Inspector).Inspect(update.Scene{Policies: []*update.Policy{policy}, Nodes: w.Nodes, Fenced: func(string) bool { return false }, Now: now})
+		w.Rollouts = new(update.Reader).Inspect(update.Scene{Policies: []*update.Policy{policy}, Nodes: w.Nodes, Fenced: func(string) bool { return false }, Now: now})
 		for _, turn := range Plans(w)[0].Nodes {
 			all = append(all, turn.Name+" "+turn.Reason)
 		}

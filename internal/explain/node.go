@@ -40,6 +40,7 @@ func (e *Explainer) Node(ctx context.Context, name string) (view.Explanation, er
 			x.Power = later(x.Power, powerOf(r.Record))
 		}
 	}
+	x.Power = later(x.Power, past.power())
 	if devices, checking := e.Devices(name); checking {
 		x.Devices = append([]report.Device{}, devices...)
 		x.Attention = append(x.Attention, deviceAttention(devices)...)

@@ -119,16 +119,39 @@ func tell(f *finding, run []store.Transition) {
 	f.Cause = cmp.Or(cause(first.Trigger, first.Manager, first.Note, telling(first.Conditions)), f.Cause)
 	operations(f, run)
 	for _, t := range run {
-		effect, result, _ := strings.Cut(t.Result, ": ")
-		switch said, kind := operation(effect, result), machine.Kind(effect); {
-		case strings.HasPrefix(result, string(fsm.NotRun)):
-			// The device was not asked.
-		case said.What == readPower && said.Result != result:
-			f.DeviceSaid = "power is " + said.Result
-		case said.What == readPower, kind == machine.PowerOff, kind == machine.Reboot, kind == machine.PowerOn:
-			f.DeviceSaid = said.What + ": " + result
+		if said, power := deviceSaid(t); power != "" {
+			f.DeviceSaid = said
 		}
 	}
+}
+
+const unknownPower = "unknown"
+
+// deviceSaid words the result that a transition bears, and gives the power state
+// that follows from it. Both are empty if no device was asked.
+func deviceSaid(t store.Transition) (words, power string) {
+	effect, result, _ := strings.Cut(t.Result, ": ")
+	switch said, kind := operation(effect, result), machine.Kind(effect); {
+	case strings.HasPrefix(result, string(fsm.NotRun)):
+	case said.What == readPower && said.Result != result:
+		return "power is " + said.Result, said.Result
+	case said.What == readPower, kind == machine.PowerOff, kind == machine.Reboot, kind == machine.PowerOn:
+		return said.What + ": " + result, unknownPower
+	}
+	return "", ""
+}
+
+// power is what the last reading or power command of any remediation has left
+// known, or nil. It outlives the remediation, whose record goes with it.
+func (p past) power() *view.Power {
+	for _, t := range slices.Backward(p.own) {
+		words, power := deviceSaid(t)
+		// A reading that failed has changed nothing.
+		if t.Workflow == remediationFlow && power != "" && !strings.HasPrefix(words, readPower) {
+			return &view.Power{State: power, Source: remediationFlow, At: t.Time}
+		}
+	}
+	return nil
 }
 
 const readPower = "read power"

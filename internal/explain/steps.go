@@ -50,7 +50,7 @@ func powerOf(record *machine.Record) *view.Power {
 	if record == nil {
 		return nil
 	}
-	p := &view.Power{State: "unknown", Source: remediationFlow, At: record.At}
+	p := &view.Power{State: unknownPower, Source: remediationFlow, At: record.At}
 	switch d := record.Data; {
 	case d.Errand == machine.SwitchOn && d.Success != "" && d.Plan.Readable, d.Power == machine.Restored, record.State == machine.WatchingPower:
 		p.State = "on"

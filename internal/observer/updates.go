@@ -12,18 +12,18 @@ import (
 )
 
 // Updates previews the nodes that each policy would start.
-func Updates(caches update.Caches, paused func() bool) Source {
+func Updates(caches update.Caches, reader *update.Reader, paused func() bool) Source {
 	return func(context.Context) (findings []Finding, _ error) {
 		scene := update.Scene{Policies: caches.Policies(), Fenced: caches.Fenced, Now: time.Now()}
 		if len(scene.Policies) == 0 || paused() {
 			return nil, nil
 		}
 		scene.Nodes = caches.Nodes()
-		for _, policy := range scene.Policies {
-			for _, node := range update.Preview(policy, scene).Nodes {
+		for _, found := range reader.Inspect(scene) {
+			for _, node := range found.Status.Nodes {
 				if node.Reason == rollout.ReasonNext {
 					findings = append(findings, Finding{Code: node.Offered, Entry: store.Transition{
-						Workflow: machine.Machine().Name, Key: node.Name, Node: node.Name, Policy: "NodeUpdatePolicy " + policy.Name,
+						Workflow: machine.Machine().Name, Key: node.Name, Node: node.Name, Policy: "NodeUpdatePolicy " + found.Policy.Name,
 						Reason: "start to install " + cmp.Or(node.Offered, "an update") + ", if the budgets and the health gate allowed it",
 					}})
 				}

@@ -2,6 +2,7 @@
 package phrase
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -40,3 +41,19 @@ func Count(n int, noun string) string {
 
 // Stamp writes a time as RFC 3339 in UTC, to the second. The command line finds such stamps in messages, and shows them in local time.
 func Stamp(at time.Time) string { return at.UTC().Format(time.RFC3339) }
+
+// Note goes after a sentence, and quotes somebody else's words, of which a record has room for only so many. A bare "true" says nothing.
+func Note(words string) string {
+	if words == "" || words == "true" {
+		return ""
+	}
+	return ": " + Clip(words, 300)
+}
+
+// Clip keeps at most so many characters of a text.
+func Clip(text string, most int) string {
+	if len(text) <= most {
+		return text
+	}
+	return fmt.Sprintf("%.*s", most, text)
+}

@@ -21,7 +21,7 @@ func (s *service) observe(ctx context.Context) error {
 		case *remediations:
 			source = observer.Remediations(w.cluster, s.devices, log)
 		case *updates:
-			source = observer.Updates(w.cluster, func() bool { return s.policy.Spec().Updates.Pause != nil })
+			source = observer.Updates(w.cluster, &w.reader, func() bool { return s.policy.Spec().Updates.Pause != nil })
 		case *healthChecks:
 			c, err := cluster.New(ctx, cluster.Options{
 				Clients: s.clients, CheckCache: w.checks, NodeCache: s.nodes, Source: s.policy,

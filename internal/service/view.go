@@ -29,16 +29,14 @@ func (s *service) advertised() map[string]string {
 }
 
 func (s *service) explainer() *explain.Explainer {
-	var rollouts update.Inspector
-	look := func(ctx context.Context) (explain.World, error) { return s.look(ctx, &rollouts) }
-	e := &explain.Explainer{Look: look, Addons: s.addonsOnDemand(), Store: s.store}
+	e := &explain.Explainer{Look: s.look, Addons: s.addonsOnDemand(), Store: s.store}
 	if e.Devices = func(string) ([]report.Device, bool) { return nil, false }; s.checker != nil {
 		e.Devices = s.checker.Report
 	}
 	return e
 }
 
-func (s *service) look(ctx context.Context, rollouts *update.Inspector) (explain.World, error) {
+func (s *service) look(ctx context.Context) (explain.World, error) {
 	if !s.ready() {
 		// A fleet that is half there would look smaller and healthier than it is.
 		return explain.World{}, admin.Unready("the caches are still being filled from the API server")
@@ -58,7 +56,7 @@ func (s *service) look(ctx context.Context, rollouts *update.Inspector) (explain
 	}
 	if u := s.updates; u != nil {
 		scene := update.Scene{Policies: u.cluster.Policies(), Nodes: w.Nodes, Fenced: u.cluster.Fenced, OwnNode: s.NodeName, Now: w.Now}
-		w.Rollouts = rollouts.Inspect(scene)
+		w.Rollouts = u.reader.Inspect(scene)
 	}
 	return w, nil
 }

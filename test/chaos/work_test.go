@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
+	"node-orchestrator.dev/orchestrator/internal/kube"
 	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
@@ -130,7 +131,7 @@ func (w *world) backInService(ctx context.Context, h *host) error {
 			return err
 		case len(node.Spec.Taints) > 0:
 			tainted = fmt.Errorf("taints outlived the remediation: %v", node.Spec.Taints)
-		case !sandbox.NodeReady(node) || node.Status.NodeInfo.BootID != h.BootID():
+		case !kube.Ready(node) || node.Status.NodeInfo.BootID != h.BootID():
 			return errors.New("the node has not come back")
 		}
 		return nil

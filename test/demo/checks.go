@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"node-orchestrator.dev/orchestrator/internal/kube"
 	"node-orchestrator.dev/orchestrator/internal/testbed/bmc"
 	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
@@ -20,8 +21,8 @@ func (s *stage) healthy(ctx context.Context) error {
 		return err
 	}
 	for _, node := range nodes.Items {
-		if !sandbox.NodeReady(&node) || len(node.Spec.Taints) > 0 {
-			return fmt.Errorf("node %s: Ready is %t, taints are %v", node.Name, sandbox.NodeReady(&node), node.Spec.Taints)
+		if !kube.Ready(&node) || len(node.Spec.Taints) > 0 {
+			return fmt.Errorf("node %s: Ready is %t, taints are %v", node.Name, kube.Ready(&node), node.Spec.Taints)
 		}
 	}
 	_, err = s.runningPods(ctx)
@@ -45,7 +46,7 @@ func (s *stage) runningPods(ctx context.Context) ([]corev1.Pod, error) {
 func (s *stage) awaitNode(ctx context.Context, m *sandbox.Machine, ready bool) error {
 	return sandbox.Wait(ctx, func(ctx context.Context) error {
 		node, err := s.cluster.Core.Nodes().Get(ctx, m.Name, metav1.GetOptions{})
-		if err == nil && (sandbox.NodeReady(node) != ready || node.Status.NodeInfo.BootID != m.BootID()) {
+		if err == nil && (kube.Ready(node) != ready || node.Status.NodeInfo.BootID != m.BootID()) {
 			err = fmt.Errorf("node %s has not become Ready=%t", m.Name, ready)
 		}
 		return err

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -13,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"node-orchestrator.dev/orchestrator/internal/kube"
 )
 
 var kubeletReady = corev1.NodeCondition{Status: corev1.ConditionTrue, Reason: "KubeletReady"}
@@ -94,7 +95,7 @@ func (m *Machine) renewLease(ctx context.Context, at time.Time) error {
 
 func (m *Machine) syncNode(ctx context.Context) error {
 	node, found := m.fleet.node(m.Name)
-	if !found || NodeReady(node) && node.Status.NodeInfo.BootID == m.bootID {
+	if !found || kube.Ready(node) && node.Status.NodeInfo.BootID == m.bootID {
 		return nil
 	}
 	return m.patchStatus(ctx, kubeletReady, m.bootID)
@@ -125,11 +126,4 @@ func (m *Machine) syncPod(ctx context.Context, pod *corev1.Pod) error {
 	}
 	_, err := pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
 	return err
-}
-
-// NodeReady reports whether the node's Ready condition is True.
-func NodeReady(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
 }

@@ -13,6 +13,7 @@ import (
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
+	"node-orchestrator.dev/orchestrator/internal/kube"
 	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
@@ -83,7 +84,7 @@ func testMachine(t *testing.T, c *sandbox.Cluster) {
 		if err != nil {
 			return err
 		}
-		if info := node.Status.NodeInfo; !sandbox.NodeReady(node) || info.BootID == firstBoot || info.SystemUUID != m.UUID {
+		if info := node.Status.NodeInfo; !kube.Ready(node) || info.BootID == firstBoot || info.SystemUUID != m.UUID {
 			return fmt.Errorf("the node has not rebooted: %+v", node.Status)
 		}
 		if _, err := pods.Get(ctx, "app", metav1.GetOptions{}); !apierrors.IsNotFound(err) {

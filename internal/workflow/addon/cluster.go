@@ -18,8 +18,8 @@ import (
 	"node-orchestrator.dev/orchestrator/actions/apply"
 	addons "node-orchestrator.dev/orchestrator/api/addon/v1alpha1"
 	"node-orchestrator.dev/orchestrator/informers"
-	"node-orchestrator.dev/orchestrator/internal/engine"
 	"node-orchestrator.dev/orchestrator/internal/kube"
+	"node-orchestrator.dev/orchestrator/internal/workflow"
 )
 
 // The plurals of Addon and AddonPackage.
@@ -85,11 +85,8 @@ func (c *Cluster) PutStatus(ctx context.Context, addon *addons.Addon, status add
 func (c *Cluster) write(ctx context.Context, request *rest.Request, addon *addons.Addon) (*addons.Addon, error) {
 	written := &addons.Addon{}
 	err := request.Namespace(addon.Namespace).Resource(Resource).Name(addon.Name).Do(ctx).Into(written)
-	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-		return nil, engine.ErrStale
-	}
 	if err != nil {
-		return nil, err
+		return nil, workflow.StaleIfLost(err)
 	}
 	c.Addons.Wrote(written)
 	return written, nil

@@ -11,6 +11,7 @@ import (
 	addons "node-orchestrator.dev/orchestrator/api/addon/v1alpha1"
 	machine "node-orchestrator.dev/orchestrator/fsm/addon"
 	"node-orchestrator.dev/orchestrator/internal/addon/pack"
+	"node-orchestrator.dev/orchestrator/internal/workflow"
 )
 
 const (
@@ -185,7 +186,7 @@ func (s *subject) askLedger(ctx context.Context) error {
 	now := s.Clock.Now()
 	refusal, err := s.Holds.Acquire(ctx, s.hold(now), now)
 	if err != nil {
-		return passError{ledgerError(err)}
+		return passError{workflow.LedgerError(err)}
 	}
 	if refusal != nil {
 		s.facts.Blocked = refusal.Message

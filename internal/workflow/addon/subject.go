@@ -12,12 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"node-orchestrator.dev/orchestrator/actions/ledger"
 	addons "node-orchestrator.dev/orchestrator/api/addon/v1alpha1"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	machine "node-orchestrator.dev/orchestrator/fsm/addon"
 	"node-orchestrator.dev/orchestrator/fsm/disruption"
 	"node-orchestrator.dev/orchestrator/internal/engine"
+	"node-orchestrator.dev/orchestrator/internal/workflow"
 )
 
 // subject is one version of one Addon.
@@ -65,20 +65,13 @@ func (s *subject) hold(until time.Time) disruption.Hold {
 	return disruption.Hold{Holder: s.key, UID: string(s.addon.UID), Until: until}
 }
 
-func ledgerError(err error) error {
-	if errors.Is(err, ledger.ErrDeposed) {
-		return fmt.Errorf("%w: %w", engine.ErrDeposed, err)
-	}
-	return err
-}
-
 // Commit takes the hold first. One write then stores the checkpoint, adds the
 // finalizer and removes the request that was answered, so that none is answered twice.
 func (s *subject) Commit(ctx context.Context, previous, next machine.Record, checkpoint string) error {
 	if until := next.Data.HoldUntil(); next.Effect != nil && holds(next.Data, next.Effect.Step) && s.rolling() {
 		refusal, err := s.Holds.Acquire(ctx, s.hold(until), s.Clock.Now())
 		if err != nil {
-			return ledgerError(err)
+			return workflow.LedgerError(err)
 		}
 		if refusal != nil && next.Seq != previous.Seq {
 			return engine.ErrStale
@@ -124,7 +117,7 @@ func (s *subject) Publish(ctx context.Context, record machine.Record) error {
 		return nil
 	}
 	if err := s.keepHold(ctx, record); err != nil {
-		return ledgerError(err)
+		return workflow.LedgerError(err)
 	}
 	if record.Seq == 0 {
 		return nil

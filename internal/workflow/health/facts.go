@@ -11,7 +11,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
@@ -239,9 +238,17 @@ func fencesIn(annotations map[string]string) (fences []time.Time) {
 	return fences
 }
 
-// Matters reports whether a change to a trimmed Node can alter a decision. A heartbeat cannot.
+// Matters reports whether a change to a trimmed Node can alter a decision.
+// A heartbeat cannot, nor a fence's taints, nor the steps of an update.
 func Matters(before, after *corev1.Node) bool {
-	return before == nil || after == nil || before.UID != after.UID || Quarantined(before) != Quarantined(after) ||
-		!maps.Equal(before.Labels, after.Labels) || !maps.Equal(before.Annotations, after.Annotations) ||
-		!equality.Semantic.DeepEqual(before.Status.Conditions, after.Status.Conditions)
+	if before == nil || after == nil {
+		return true
+	}
+	_, was := before.Annotations[healthapi.ConfirmedHealthyAnnotation]
+	_, is := after.Annotations[healthapi.ConfirmedHealthyAnnotation]
+	return before.UID != after.UID || Quarantined(before) != Quarantined(after) || !maps.Equal(before.Labels, after.Labels) ||
+		was != is || before.Annotations[own.FencesAnnotation] != after.Annotations[own.FencesAnnotation] ||
+		!slices.EqualFunc(before.Status.Conditions, after.Status.Conditions, func(a, b corev1.NodeCondition) bool {
+			return a.Type == b.Type && a.Status == b.Status && a.LastTransitionTime.Equal(&b.LastTransitionTime)
+		})
 }

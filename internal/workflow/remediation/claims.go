@@ -2,18 +2,17 @@ package remediation
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"node-orchestrator.dev/orchestrator/actions/ledger"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/fsm/disruption"
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
 	"node-orchestrator.dev/orchestrator/informers"
 	"node-orchestrator.dev/orchestrator/internal/engine"
+	"node-orchestrator.dev/orchestrator/internal/workflow"
 )
 
 // This file keeps the ledger in step with the records: claim first, release last.
@@ -74,13 +73,13 @@ func (s *subject) claim(ctx context.Context, previous, next machine.Record) erro
 		return nil
 	case next.State != machine.Fencing || next.Seq == previous.Seq:
 		// What is under way goes on, whatever the budgets have become.
-		return ledgerError(s.Ledger.Restore(ctx, s.request(next.Data.Target).Claim))
+		return workflow.LedgerError(s.Ledger.Restore(ctx, s.request(next.Data.Target).Claim))
 	}
 	refusal, err := s.Ledger.Acquire(ctx, s.request(next.Data.Target))
 	if refusal != nil {
 		return fmt.Errorf("%s: %w", refusal.Message, engine.ErrStale) // The next decision sees the refusal.
 	}
-	return ledgerError(err)
+	return workflow.LedgerError(err)
 }
 
 // unclaim releases what the record does not ask for: its own claim once the run
@@ -95,24 +94,5 @@ func (s *subject) unclaim(ctx context.Context, record machine.Record) error {
 	if !s.live {
 		return engine.ErrStale // The cache may lack an earlier leader's last commit.
 	}
-	return s.releaseClaims(ctx, s.key, needed)
-}
-
-func (w *Workflow) releaseClaims(ctx context.Context, key string, keep func(disruption.Claim) bool) error {
-	for _, claim := range w.Ledger.HeldBy(disruption.Fencing, key) {
-		if keep(claim) {
-			continue
-		}
-		if err := w.Ledger.Release(ctx, claim.Node, claim.UID); err != nil {
-			return ledgerError(err)
-		}
-	}
-	return nil
-}
-
-func ledgerError(err error) error {
-	if errors.Is(err, ledger.ErrDeposed) {
-		return fmt.Errorf("%w: %w", err, engine.ErrDeposed)
-	}
-	return err
+	return workflow.ReleaseClaims(ctx, s.Ledger, disruption.Fencing, s.key, needed)
 }

@@ -18,9 +18,9 @@ import (
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/informers"
-	"node-orchestrator.dev/orchestrator/internal/engine"
 	"node-orchestrator.dev/orchestrator/internal/kube"
 	"node-orchestrator.dev/orchestrator/internal/policy"
+	"node-orchestrator.dev/orchestrator/internal/workflow"
 )
 
 // Resource is the plural of FenceAgentsRemediation.
@@ -106,11 +106,8 @@ func (c *Cluster) patch(ctx context.Context, cr *CR, patch mergePatch, subresour
 	written := &CR{}
 	err = c.Clients.Fencing.Patch(types.MergePatchType).Namespace(cr.Namespace).Resource(Resource).Name(cr.Name).
 		SubResource(subresource...).Body(body).Do(ctx).Into(written)
-	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-		return nil, engine.ErrStale
-	}
 	if err != nil {
-		return nil, err
+		return nil, workflow.StaleIfLost(err)
 	}
 	c.Remediations.Wrote(written)
 	return written, nil

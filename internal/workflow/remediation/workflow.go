@@ -22,6 +22,7 @@ import (
 	"node-orchestrator.dev/orchestrator/fsm/disruption"
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
 	"node-orchestrator.dev/orchestrator/internal/engine"
+	"node-orchestrator.dev/orchestrator/internal/workflow"
 )
 
 // CR is the object that asks for a remediation.
@@ -170,5 +171,5 @@ func (w *Workflow) Forget(ctx context.Context, key string, last *machine.Record)
 	if err != nil {
 		return err
 	}
-	return w.releaseClaims(ctx, key, func(claim disruption.Claim) bool { return successor != nil && claim.UID == string(successor.UID) })
+	return workflow.ReleaseClaims(ctx, w.Ledger, disruption.Fencing, key, func(claim disruption.Claim) bool { return successor != nil && claim.UID == string(successor.UID) })
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -14,6 +13,8 @@ import (
 	"node-orchestrator.dev/orchestrator/fsm/disruption"
 	machine "node-orchestrator.dev/orchestrator/fsm/update"
 	"node-orchestrator.dev/orchestrator/internal/engine"
+	"node-orchestrator.dev/orchestrator/internal/takeover/request"
+	"node-orchestrator.dev/orchestrator/internal/workflow"
 )
 
 // This file keeps the ledger in step with the records: claim first, release last.
@@ -49,11 +50,15 @@ func claimOf(node *corev1.Node, record machine.Record) disruption.Claim {
 func (w *Workflow) request(node *corev1.Node, attempt machine.Attempt, pool *disruption.Pool) disruption.Request {
 	claim := claimOn(node, attempt)
 	claim.Since = w.Clock.Now()
-	note, approved := node.Annotations[own.ApproveQuorumRiskAnnotation]
-	if on, err := strconv.ParseBool(note); err == nil && !on || note == "no" {
-		approved = false
+	return disruption.Request{Claim: claim, Pool: pool, QuorumApproved: request.On(node.Annotations, own.ApproveQuorumRiskAnnotation)}
+}
+
+// refusal is what the ledger would say against the attempt now.
+func (w *Workflow) refusal(node *corev1.Node, attempt machine.Attempt, pool *disruption.Pool) machine.Obstacle {
+	if refusal := w.Ledger.Check(w.request(node, attempt, pool)); refusal != nil {
+		return machine.Obstacle(*refusal)
 	}
-	return disruption.Request{Claim: claim, Pool: pool, QuorumApproved: approved}
+	return machine.Obstacle{}
 }
 
 // claim has the ledger judge each step that takes the node further out of
@@ -74,7 +79,7 @@ func (s *nodeSubject) claim(ctx context.Context, previous, next machine.Record) 
 	if refusal != nil {
 		return fmt.Errorf("%s: %w", refusal.Message, engine.ErrStale) // The next decision sees the refusal.
 	}
-	return ledgerError(err)
+	return workflow.LedgerError(err)
 }
 
 // settle makes the ledger show the record: it releases what is not asked for,
@@ -90,30 +95,11 @@ func (s *nodeSubject) settle(ctx context.Context, record machine.Record) error {
 	if !s.live {
 		return engine.ErrStale // The cache may lack an earlier leader's last commit.
 	}
-	if err := s.releaseClaims(ctx, s.node.Name, needed); err != nil || !record.Data.Claim {
+	if err := workflow.ReleaseClaims(ctx, s.Ledger, disruption.Updates, s.node.Name, needed); err != nil || !record.Data.Claim {
 		return err
 	}
 	if err := s.Ledger.Restore(ctx, want); !errors.Is(err, ledger.ErrClaimed) {
-		return ledgerError(err)
+		return workflow.LedgerError(err)
 	}
 	return nil // Fencing has the node, and the machine gives way to it.
-}
-
-func (w *Workflow) releaseClaims(ctx context.Context, node string, keep func(disruption.Claim) bool) error {
-	for _, claim := range w.Ledger.HeldBy(disruption.Updates, node) {
-		if keep(claim) {
-			continue
-		}
-		if err := w.Ledger.Release(ctx, claim.Node, claim.UID); err != nil {
-			return ledgerError(err)
-		}
-	}
-	return nil
-}
-
-func ledgerError(err error) error {
-	if errors.Is(err, ledger.ErrDeposed) {
-		return fmt.Errorf("%w: %w", err, engine.ErrDeposed)
-	}
-	return err
 }

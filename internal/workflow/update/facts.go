@@ -7,7 +7,6 @@ import (
 	"time"
 
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
-	"node-orchestrator.dev/orchestrator/fsm/disruption"
 	"node-orchestrator.dev/orchestrator/fsm/rollout"
 	machine "node-orchestrator.dev/orchestrator/fsm/update"
 	"node-orchestrator.dev/orchestrator/internal/engine"
@@ -15,15 +14,12 @@ import (
 
 func (s *nodeSubject) Facts(ctx context.Context, record machine.Record) (machine.Facts, error) {
 	facts := machine.Facts{
-		Node: Read(s.node), Retry: request(s.node.Annotations, own.RetryAnnotation), Abort: request(s.node.Annotations, own.AbortAnnotation),
+		Node: Read(s.node), Retry: asked(s.node.Annotations, own.RetryAnnotation), Abort: asked(s.node.Annotations, own.AbortAnnotation),
 	}
 	facts.Domain = s.Caches.Domain(s.node)
-	found := selecting(s.reader.policies(s.Caches.Policies()), s.node)
-	if len(found) != 1 || incompatible(s.node).Stands() {
-		return facts, nil
-	}
+	s.policy = s.Reader.driver(s.Reader.policies(s.Caches.Policies()), s.node)
 	// An agent that only observes is greeted, so that it reports, but gets no order.
-	if s.policy = found[0]; observing(s.node) {
+	if s.policy == nil || observing(s.node) {
 		return facts, nil
 	}
 	spec := s.policy.spec
@@ -86,22 +82,18 @@ func (s *nodeSubject) obstacles(ctx context.Context, record machine.Record, fact
 		if policy == nil || policy.UID != s.policy.UID || policy.Generation != s.policy.Generation || policy.DeletionTimestamp != nil {
 			return engine.ErrStale
 		}
-		s.policy = s.reader.policy(policy)
+		s.policy = s.Reader.policy(policy)
 		left, err := s.Drainer.Remaining(ctx, name, s.policy.spec.Drain)
 		facts.Drained = err == nil && len(left) == 0 // After an error the drain is repeated, and reports it.
 	}
 
 	fleet := s.fleet(s.policy)
 	s.pool, facts.WindowEnd = fleet.Pool(), fleet.Spec.WindowEnd
-	facts.Hold = cmp.Or(fleet.Hold(name, attempt.To), s.refusal(attempt, s.pool))
+	facts.Hold = cmp.Or(fleet.Hold(name, attempt.To), s.refusal(s.node, attempt, s.pool))
 	// Alerts that our own drain raises must not stop it, so the gate has its last say before the cordon.
 	cordoning := record.State == machine.Performing || record.State == machine.Excluding && record.Data.Wait.Remaining(fleet.Now) == 0
 	if cordoning && !facts.Hold.Stands() {
 		facts.Hold = cmp.Or(s.query(ctx, s.policy, time.Time{}).obstacle(), s.blockingPods(ctx, s.policy, name).obstacle(name))
 	}
 	return nil
-}
-
-func (s *nodeSubject) refusal(attempt machine.Attempt, pool *disruption.Pool) machine.Obstacle {
-	return refused(s.Ledger.Check(s.request(s.node, attempt, pool)))
 }

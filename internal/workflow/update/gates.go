@@ -30,15 +30,15 @@ func (w *Workflow) query(ctx context.Context, p *readPolicy, since time.Time) ve
 	if p.Spec.HealthGate == nil || p.Spec.HealthGate.Prometheus == nil {
 		return verdict{}
 	}
-	asked := w.Clock.Now()
-	if last, found := w.notes.queries.get(p.Name); found && last.fresh(asked, p.Generation) && !last.at.Before(since) {
+	began := w.Clock.Now()
+	if last, found := w.notes.queries.get(p.Name); found && last.fresh(began, p.Generation) && !last.at.Before(since) {
 		return last.value
 	}
 	var v verdict
 	if v.firing, v.err = w.Gate.Query(ctx, *p.Spec.HealthGate.Prometheus); v.err != nil {
-		asked = w.Clock.Now() // Or a server that hangs would be asked again at once.
+		began = w.Clock.Now() // Or a server that hangs would be asked again at once.
 	}
-	w.notes.queries.set(p.Name, answer[verdict]{v, asked, p.Generation})
+	w.notes.queries.set(p.Name, answer[verdict]{v, began, p.Generation})
 	return v
 }
 
@@ -110,7 +110,7 @@ func (w *Workflow) plan(ctx context.Context, p *readPolicy, fleet rollout.Fleet,
 			return machine.Obstacle{Reason: "NotReady", Message: "the Node has been deleted"}
 		}
 		attempt := machine.Attempt{Policy: p.Name, Domain: m.Domain, ControlPlane: m.ControlPlane}
-		if o = refused(w.Ledger.Check(w.request(node, attempt, pool))); !o.Stands() {
+		if o = w.refusal(node, attempt, pool); !o.Stands() {
 			o = cmp.Or(w.query(ctx, p, time.Time{}).obstacle(), w.blockingPods(ctx, p, "").obstacle(m.Name))
 		}
 		if !o.Stands() {
@@ -123,11 +123,4 @@ func (w *Workflow) plan(ctx context.Context, p *readPolicy, fleet rollout.Fleet,
 		plan.Wake = again
 	}
 	return plan
-}
-
-func refused(refusal *disruption.Refusal) machine.Obstacle {
-	if refusal == nil {
-		return machine.Obstacle{}
-	}
-	return machine.Obstacle(*refusal)
 }

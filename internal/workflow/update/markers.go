@@ -11,6 +11,7 @@ import (
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	machine "node-orchestrator.dev/orchestrator/fsm/update"
 	"node-orchestrator.dev/orchestrator/internal/kube"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 )
 
 // This file translates between a Node and the machine's terms.
@@ -23,9 +24,11 @@ const ClaimLabel = "node-orchestrator.dev/updating"
 const longestVersion = 128
 
 // Involved reports that a Node has an agent or a record. No other needs a pass.
-func Involved(node *corev1.Node) bool {
-	_, recorded := node.Annotations[own.CheckpointAnnotation]
-	return recorded || hasAgent(node)
+func Involved(node *corev1.Node) bool { return recorded(node) || hasAgent(node) }
+
+func recorded(node *corev1.Node) bool {
+	_, found := node.Annotations[own.CheckpointAnnotation]
+	return found
 }
 
 func hasAgent(node *corev1.Node) bool {
@@ -52,7 +55,7 @@ func Read(node *corev1.Node) machine.Node {
 	if rest, is := strings.CutPrefix(node.Status.NodeInfo.OSImage, "Bottlerocket OS "); is && n.Running == "" {
 		n.Running, _, _ = strings.Cut(rest, " ")
 	}
-	n.Running, n.Offered = fmt.Sprintf("%.*s", longestVersion, n.Running), fmt.Sprintf("%.*s", longestVersion, n.Offered)
+	n.Running, n.Offered = phrase.Clip(n.Running, longestVersion), phrase.Clip(n.Offered, longestVersion)
 	return n
 }
 

@@ -13,6 +13,7 @@ import (
 	"node-orchestrator.dev/orchestrator/fsm/disruption"
 	machine "node-orchestrator.dev/orchestrator/fsm/update"
 	"node-orchestrator.dev/orchestrator/internal/engine"
+	"node-orchestrator.dev/orchestrator/internal/workflow"
 )
 
 // Nodes is the engine's ports for the update machine. Its keys are the Nodes' names.
@@ -25,8 +26,7 @@ type nodeSubject struct {
 	// live says that node came from the API server in this pass, not from a cache.
 	live bool
 
-	// Facts leaves these for Commit and Publish. policy is the only one that
-	// selects the node, if there is one and the node's agent can be spoken to.
+	// Facts leaves these for Commit and Publish. policy is the node's driver, or nil.
 	policy *readPolicy
 	pool   *disruption.Pool
 }
@@ -45,7 +45,7 @@ func (n Nodes) Observe(ctx context.Context, name string, live bool) (engine.Subj
 
 // Forget implements engine.Ports. A Node that takes over the name inherits neither claim nor Lease.
 func (n Nodes) Forget(ctx context.Context, name string, last *machine.Record) error {
-	n.reader.forgetNode(name)
+	n.notes.records.drop(name)
 	n.notes.next.drop(name)
 	n.notes.leased.drop(name)
 	if len(n.Ledger.HeldBy(disruption.Updates, name)) == 0 && (last == nil || !last.Data.Lease) {
@@ -60,7 +60,7 @@ func (n Nodes) Forget(ctx context.Context, name string, last *machine.Record) er
 			return err
 		}
 	}
-	return n.releaseClaims(ctx, name, func(c disruption.Claim) bool { return successor != nil && c.UID == string(successor.UID) })
+	return workflow.ReleaseClaims(ctx, n.Ledger, disruption.Updates, name, func(c disruption.Claim) bool { return successor != nil && c.UID == string(successor.UID) })
 }
 
 // Perform implements engine.Ports.
@@ -94,7 +94,7 @@ func (n Nodes) drain(ctx context.Context, name string, record machine.Record) (o
 	if policy == nil {
 		return "", fmt.Errorf("policy %s is gone", attempt.Policy)
 	}
-	p := n.reader.policy(policy)
+	p := n.Reader.policy(policy)
 	if p.invalid != nil {
 		return "", p.invalid
 	}
@@ -142,14 +142,11 @@ func (s *nodeSubject) Publish(ctx context.Context, record machine.Record) error 
 	if err := s.settle(ctx, record); err != nil {
 		return err
 	}
-	patch, seen, pinned := patchOf(machine.Change{}), Read(s.node), ""
+	patch, seen := patchOf(machine.Change{}), Read(s.node)
 	if s.policy != nil && record.State == machine.Idle && seen.Markers.Blank() {
 		patch = patchOf(machine.Change{Markers: machine.Fresh()})
 	}
-	if s.policy != nil && !seen.Legacy {
-		pinned = s.policy.Spec.Version
-	}
-	if s.node.Annotations[api.PinnedVersionAnnotation] != pinned {
+	if pinned := pin(s.policy, seen); s.node.Annotations[api.PinnedVersionAnnotation] != pinned {
 		patch.Annotations[api.PinnedVersionAnnotation] = unlessEmpty(pinned)
 	}
 	if len(patch.Annotations) == 0 {

@@ -12,6 +12,8 @@ import (
 type notes struct {
 	// next holds the nodes that the last plan let start. Only they work out a plan of their own.
 	next jotter[bool]
+	// records has the last one seen on each node that has had one.
+	records jotter[*machine.Record]
 	// blockers has an entry for each drain that is running.
 	blockers jotter[string]
 	// leased holds the nodes whose Lease another tool was seen to hold.

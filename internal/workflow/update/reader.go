@@ -2,33 +2,92 @@ package update
 
 import (
 	"cmp"
-	"fmt"
+	"hash/maphash"
 	"slices"
-	"strings"
 	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 
-	"node-orchestrator.dev/orchestrator/fsm/disruption"
-	"node-orchestrator.dev/orchestrator/fsm/rollout"
+	api "node-orchestrator.dev/orchestrator/api/update/v1alpha1"
 	machine "node-orchestrator.dev/orchestrator/fsm/update"
 	"node-orchestrator.dev/orchestrator/internal/engine"
 	"node-orchestrator.dev/orchestrator/internal/updatepolicy"
 )
 
-// reader turns objects into a rollout's terms. Each plan goes through every
-// node, so it remembers what it has made of each version. Its zero value is ready.
-type reader struct {
-	mu    sync.Mutex
-	nodes map[string]readNode
-	specs map[string]*readPolicy
+// Reader remembers what is slow to read, since each plan, explanation and scrape
+// goes through every node. A process needs one, and its Watcher tells it what to
+// forget. It keeps nothing of a node without a checkpoint, and no object, which
+// would outlive its place in the cache. Its zero value is ready, and it is safe for concurrent use.
+type Reader struct {
+	records jotter[readRecord]
+	specs   jotter[readSpec]
+
+	mu     sync.Mutex
+	agents map[agentVersions]machine.Obstacle
 }
 
-type readNode struct {
-	source *corev1.Node
-	member rollout.Member
+type readRecord struct {
+	uid types.UID
+	// sum stands for the checkpoint's text, which is as large as the record.
+	sum    uint64
+	record *machine.Record
+	damage error
+}
+
+type readSpec struct {
+	uid        types.UID
+	generation int64
+	spec       updatepolicy.Spec
+	invalid    error
+}
+
+type agentVersions struct{ operator, platform string }
+
+// agentsKept is far more versions of the agent than a cluster runs.
+const agentsKept = 32
+
+var seed = maphash.MakeSeed()
+
+// RecordOf is the package's RecordOf. The record is shared, and must not be changed.
+func (r *Reader) RecordOf(node *corev1.Node) *machine.Record {
+	record, _ := r.decode(node)
+	return record
+}
+
+func (r *Reader) decode(node *corev1.Node) (_ *machine.Record, damage error) {
+	object := ObjectOf(node)
+	if object.Checkpoint == "" {
+		return nil, nil
+	}
+	sum := maphash.String(seed, object.Checkpoint)
+	read, found := r.records.get(node.Name)
+	if !found || read.uid != node.UID || read.sum != sum {
+		read = readRecord{uid: node.UID, sum: sum}
+		read.record, read.damage = engine.Decode(machine.Machine(), object)
+		r.records.set(node.Name, read)
+	}
+	return read.record, read.damage
+}
+
+// incompatible is the package's incompatible, which parses two versions.
+func (r *Reader) incompatible(node *corev1.Node) machine.Obstacle {
+	versions := agentVersions{node.Annotations[api.OperatorVersionAnnotation], node.Annotations[api.PlatformVersionAnnotation]}
+	if versions == (agentVersions{}) || !hasAgent(node) {
+		return incompatible(node)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	obstacle, found := r.agents[versions]
+	if !found {
+		if r.agents == nil || len(r.agents) == agentsKept {
+			r.agents = map[agentVersions]machine.Obstacle{}
+		}
+		obstacle = incompatible(node)
+		r.agents[versions] = obstacle
+	}
+	return obstacle
 }
 
 // readPolicy is one version of a policy. If invalid is set, it selects nothing.
@@ -38,23 +97,17 @@ type readPolicy struct {
 	invalid error
 }
 
-func (r *reader) policy(policy *Policy) *readPolicy {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	known := r.specs[policy.Name]
-	if known != nil && known.UID == policy.UID && known.Generation == policy.Generation && policy.Generation != 0 {
-		return &readPolicy{policy, known.spec, known.invalid}
+func (r *Reader) policy(policy *Policy) *readPolicy {
+	read, found := r.specs.get(policy.Name)
+	if !found || read.uid != policy.UID || read.generation != policy.Generation || policy.Generation == 0 {
+		read = readSpec{uid: policy.UID, generation: policy.Generation}
+		read.spec, read.invalid = updatepolicy.Parse(policy.Spec)
+		r.specs.set(policy.Name, read)
 	}
-	read := &readPolicy{Policy: policy}
-	read.spec, read.invalid = updatepolicy.Parse(policy.Spec)
-	if r.specs == nil {
-		r.specs = map[string]*readPolicy{}
-	}
-	r.specs[policy.Name] = read
-	return read
+	return &readPolicy{policy, read.spec, read.invalid}
 }
 
-func (r *reader) policies(policies []*Policy) []*readPolicy {
+func (r *Reader) policies(policies []*Policy) []*readPolicy {
 	read := make([]*readPolicy, len(policies))
 	for i, policy := range policies {
 		read[i] = r.policy(policy)
@@ -62,61 +115,6 @@ func (r *reader) policies(policies []*Policy) []*readPolicy {
 	slices.SortFunc(read, func(a, b *readPolicy) int { return cmp.Compare(a.Name, b.Name) })
 	return read
 }
-
-// member is what a Node says of itself.
-func (r *reader) member(node *corev1.Node) rollout.Member {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	known := r.nodes[node.Name]
-	if known.source == node {
-		return known.member
-	}
-	m := rollout.Member{Name: node.Name, Node: Read(node), State: machine.Idle, Undriven: incompatible(node)}
-	record, damage := engine.Decode(machine.Machine(), ObjectOf(node))
-	if damage != nil {
-		m.Undriven = machine.Obstacle{Reason: reasonUnreadable, Message: damage.Error()}
-	}
-	switch {
-	case record != nil:
-		m.State, m.Data, m.Doing, m.Since = record.State, record.Data, record.Reason, record.Since
-	case known.source != nil && known.source.UID == node.UID:
-		// A checkpoint that was removed or damaged is about to be put back, and counts meanwhile.
-		m.State, m.Data, m.Doing, m.Since = known.member.State, known.member.Data, known.member.Doing, known.member.Since
-	}
-	if !m.Undriven.Stands() && observing(node) {
-		message := "the agent only observes, and has no update to report"
-		if m.Markers.Available == "true" {
-			message = "the agent only observes; otherwise it would install " + cmp.Or(m.Offered, "an update")
-		}
-		m.Undriven = machine.Obstacle{Reason: reasonObserving, Message: message}
-	}
-	if !Involved(node) {
-		return m // Nobody would tell us to forget it.
-	}
-	if r.nodes == nil {
-		r.nodes = map[string]readNode{}
-	}
-	r.nodes[node.Name] = readNode{node, m}
-	return m
-}
-
-func (r *reader) forgetNode(name string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	delete(r.nodes, name)
-}
-
-func (r *reader) forgetPolicy(name string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	delete(r.specs, name)
-}
-
-const (
-	reasonUnreadable = "CheckpointUnreadable"
-	reasonObserving  = "AgentObserving"
-	reasonConflict   = "PolicyConflict"
-)
 
 func (p *readPolicy) selects(node *corev1.Node) bool {
 	return p.invalid == nil && p.DeletionTimestamp == nil && p.spec.Selector.Matches(labels.Set(node.Labels))
@@ -131,65 +129,18 @@ func selecting(policies []*readPolicy, node *corev1.Node) (found []*readPolicy) 
 	return found
 }
 
-// world is what a fleet is made from.
-type world struct {
-	policies []*readPolicy
-	nodes    []*corev1.Node
-	fenced   func(node string) bool
-	domain   func(*corev1.Node) string
-	ownNode  string
-	now      time.Time
+// driver is the only policy that selects the node, if there is one and the node's agent can be spoken to.
+func (r *Reader) driver(policies []*readPolicy, node *corev1.Node) *readPolicy {
+	if found := selecting(policies, node); len(found) == 1 && !r.incompatible(node).Stands() {
+		return found[0]
+	}
+	return nil
 }
 
-// fleet gathers the nodes that p selects, and those that are still under way for it.
-func (r *reader) fleet(p *readPolicy, w world) rollout.Fleet {
-	f := rollout.Fleet{Spec: p.rolloutSpec(w.now), OwnNode: w.ownNode, Now: w.now, Record: rollout.Record{State: rollout.Idle}}
-	if record := RolloutRecordOf(p.Policy); record != nil {
-		f.Record = *record
+// pin is the version that a node is to be told. driver may be nil.
+func pin(driver *readPolicy, seen machine.Node) string {
+	if driver == nil || seen.Legacy {
+		return ""
 	}
-	// A Member is large, so the Nodes are picked and sorted before any is made.
-	nodes := slices.DeleteFunc(slices.Clone(w.nodes), func(node *corev1.Node) bool { return !Involved(node) && !p.selects(node) })
-	slices.SortFunc(nodes, func(a, b *corev1.Node) int { return cmp.Compare(a.Name, b.Name) })
-	f.Members = make([]rollout.Member, 0, len(nodes))
-	for _, node := range nodes {
-		m, selected := r.member(node), p.selects(node)
-		if !selected && (!machine.Underway(m.State) || m.Data.Attempt.PolicyUID != string(p.UID)) {
-			continue
-		}
-		if rivals := selecting(w.policies, node); len(rivals) > 1 {
-			m.Undriven = conflict(rivals)
-		}
-		m.Fenced, m.Domain = w.fenced(node.Name), w.domain(node)
-		m.Candidate = selected && p.spec.CanarySelector.Matches(labels.Set(node.Labels))
-		f.Members = append(f.Members, m)
-	}
-	return f
-}
-
-func conflict(rivals []*readPolicy) machine.Obstacle {
-	names := make([]string, len(rivals))
-	for i, p := range rivals {
-		names[i] = p.Name
-	}
-	return machine.Obstacle{Reason: reasonConflict, Message: fmt.Sprintf("policies %s all select the node, so none updates it", strings.Join(names, " and "))}
-}
-
-func (p *readPolicy) rolloutSpec(now time.Time) rollout.Spec {
-	spec := rollout.Spec{
-		Name: p.Name, UID: string(p.UID), MaxUnavailable: p.spec.MaxUnavailable, Canaries: p.spec.Canaries, Soak: p.spec.Soak, Pinned: p.Spec.Version,
-	}
-	if pause := p.Spec.Pause; pause != nil {
-		spec.Pause = &disruption.Pause{By: pause.By, Reason: pause.Reason}
-	}
-	if p.invalid == nil {
-		spec.WindowStart, spec.WindowEnd = p.spec.Windows.At(now)
-	}
-	return spec
-}
-
-func (w *Workflow) fleet(p *readPolicy) rollout.Fleet {
-	return w.reader.fleet(p, world{
-		policies: w.reader.policies(w.Caches.Policies()), nodes: w.Caches.Nodes(),
-		fenced: w.Caches.Fenced, domain: w.Caches.Domain, ownNode: w.OwnNode, now: w.Clock.Now(),
-	})
+	return driver.Spec.Version
 }

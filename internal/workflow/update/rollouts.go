@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -61,7 +62,6 @@ func (Rollouts) Perform(context.Context, string, rollout.Record) fsm.Result {
 
 // Forget implements engine.Ports.
 func (r Rollouts) Forget(_ context.Context, name string, _ *rollout.Record) error {
-	r.reader.forgetPolicy(name)
 	r.notes.queries.drop(name)
 	r.notes.pods.drop(name)
 	r.notes.published.drop(name)
@@ -71,13 +71,13 @@ func (r Rollouts) Forget(_ context.Context, name string, _ *rollout.Record) erro
 func (s *policySubject) Object() engine.Object { return RolloutObjectOf(s.policy) }
 
 func (s *policySubject) Facts(ctx context.Context, record rollout.Record) (rollout.Facts, error) {
-	s.read = s.reader.policy(s.policy)
+	s.read = s.Reader.policy(s.policy)
 	s.nodes = s.fleet(s.read)
 	s.nodes.Record = record
 	s.planned = s.plan(ctx, s.read, s.nodes, "")
 	facts := rollout.Facts{
 		PolicyUID: string(s.policy.UID), Members: s.nodes.Members, Wake: s.planned.Wake,
-		Resume: request(s.policy.Annotations, own.ResumeAnnotation), Retry: request(s.policy.Annotations, own.RetryAnnotation),
+		Resume: asked(s.policy.Annotations, own.ResumeAnnotation), Retry: asked(s.policy.Annotations, own.RetryAnnotation),
 	}
 	if s.policy.DeletionTimestamp != nil {
 		facts.Void = "the policy is being deleted"
@@ -128,9 +128,7 @@ func (s *policySubject) Publish(ctx context.Context, record rollout.Record) erro
 	if s.quiet {
 		return nil
 	}
-	status := statusOf(s.read, s.nodes, s.planned, s.delayOf)
-	status.Nodes = status.Nodes[:min(len(status.Nodes), listedNodes)]
-	return s.show(ctx, status)
+	return s.show(ctx, statusOf(s.read, s.nodes, s.planned, listedNodes, s.delayOf))
 }
 
 // letGo removes our finalizer, unless a node is under way, and reports whether that ends the policy.
@@ -144,7 +142,7 @@ func (s *policySubject) letGo(ctx context.Context, fleet rollout.Fleet) (gone bo
 }
 
 // delayOf says what keeps a node that is under way, where its record does not.
-func (s *policySubject) delayOf(m rollout.Member) string {
+func (s *policySubject) delayOf(m *rollout.Member) string {
 	switch m.State {
 	case machine.Draining:
 		if blockers, _ := s.notes.blockers.get(m.Name); blockers != "" {
@@ -168,8 +166,15 @@ func (s *policySubject) signal() {
 			s.notes.next.drop(v.Name)
 		}
 	}
-	for _, m := range s.nodes.Members {
-		if m.State == machine.Draining || m.State == machine.Excluding {
+	// A node's pass goes through the fleet too, so only those are woken that will find an obstacle.
+	pool := sync.OnceValue(s.nodes.Pool)
+	for i := range s.nodes.Members {
+		m := &s.nodes.Members[i]
+		if m.State != machine.Draining && m.State != machine.Excluding {
+			continue
+		}
+		node, attempt := s.Caches.Node(m.Name), m.Data.Attempt
+		if node != nil && (s.nodes.Hold(m.Name, attempt.To).Stands() || s.refusal(node, attempt, pool()).Stands()) {
 			s.WakeNode(m.Name)
 		}
 	}
@@ -198,7 +203,7 @@ func (s *policySubject) show(ctx context.Context, status api.NodeUpdatePolicySta
 
 func (s *policySubject) Unreadable(ctx context.Context, cause error) error {
 	if s.policy.DeletionTimestamp != nil {
-		_, err := s.letGo(ctx, s.fleet(s.reader.policy(s.policy)))
+		_, err := s.letGo(ctx, s.fleet(s.Reader.policy(s.policy)))
 		return err
 	}
 	status := *s.policy.Status.DeepCopy()

@@ -6,14 +6,13 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	api "node-orchestrator.dev/orchestrator/api/update/v1alpha1"
-	"node-orchestrator.dev/orchestrator/fsm/disruption"
 	"node-orchestrator.dev/orchestrator/fsm/rollout"
 	machine "node-orchestrator.dev/orchestrator/fsm/update"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 )
 
 // The phases that are not states of the rollout machine.
@@ -22,45 +21,23 @@ const (
 	phasePaused  = "Paused"
 )
 
-// Scene is the cluster that Preview looks at.
-type Scene struct {
-	// Policies are those in the cluster. The previewed one replaces its namesake.
-	Policies []*Policy
-	Nodes    []*corev1.Node
-	// Fenced, if set, reports that a remediation exists for a node.
-	Fenced  func(node string) bool
-	OwnNode string
-	Now     time.Time
-}
-
-// Preview returns the status that a policy would have, with all of its nodes.
-// It makes no request, so it knows nothing of the ledger, the health gate or
-// the nodes' Leases. A node that would start has the reason rollout.ReasonNext.
-func Preview(policy *Policy, scene Scene) api.NodeUpdatePolicyStatus {
-	var r reader
-	all := slices.DeleteFunc(slices.Clone(scene.Policies), func(p *Policy) bool { return p.Name == policy.Name })
-	w := world{
-		policies: r.policies(append(all, policy)), nodes: scene.Nodes, ownNode: scene.OwnNode, now: scene.Now,
-		fenced: func(node string) bool { return scene.Fenced != nil && scene.Fenced(node) }, domain: func(*corev1.Node) string { return "" },
-	}
-	p := r.policy(policy)
-	fleet := r.fleet(p, w)
-	plan := fleet.Plan(func(rollout.Member, *disruption.Pool) machine.Obstacle { return machine.Obstacle{} })
-	return statusOf(p, fleet, plan, func(rollout.Member) string { return "" })
-}
-
-func statusOf(p *readPolicy, fleet rollout.Fleet, plan rollout.Plan, delay func(rollout.Member) string) api.NodeUpdatePolicyStatus {
+// statusOf lists at most so many nodes, those under way first. delay says what keeps one of those.
+func statusOf(p *readPolicy, fleet rollout.Fleet, plan rollout.Plan, most int, delay func(*rollout.Member) string) api.NodeUpdatePolicyStatus {
 	status := api.NodeUpdatePolicyStatus{ObservedGeneration: p.Generation, Phase: string(fleet.Record.State), Selected: int32(len(fleet.Members))}
-	for _, m := range fleet.Members {
-		if !machine.Underway(m.State) {
-			continue
+	status.Nodes = slices.Grow(status.Nodes, min(most, len(plan.Verdicts)))
+	list := func(m *rollout.Member, why machine.Obstacle, since time.Time) {
+		if len(status.Nodes) < most {
+			status.Nodes = append(status.Nodes, nodeStatus(m, why, since))
 		}
-		doing := machine.Obstacle{Reason: string(m.State), Message: cmp.Or(delay(m), m.Doing)}
-		status.Nodes = append(status.Nodes, nodeStatus(m, doing, m.Since))
 	}
-	status.Updating = int32(len(status.Nodes))
+	for i := range fleet.Members {
+		if m := &fleet.Members[i]; machine.Underway(m.State) {
+			status.Updating++
+			list(m, machine.Obstacle{Reason: string(m.State), Message: cmp.Or(delay(m), m.Doing)}, m.Since)
+		}
+	}
 	for _, v := range plan.Verdicts {
-		status.Nodes = append(status.Nodes, nodeStatus(v.Member, v.Obstacle, v.Data.Queued))
+		list(v.Member, v.Obstacle, v.Data.Queued)
 	}
 	status.Waiting = int32(len(plan.Verdicts))
 	status.Current = status.Selected - status.Updating - status.Waiting
@@ -78,22 +55,22 @@ func statusOf(p *readPolicy, fleet rollout.Fleet, plan rollout.Plan, delay func(
 		status.Phase = phasePaused
 	}
 	status.Conditions = slices.Clone(p.Status.Conditions)
-	for _, c := range conditions(p, fleet.Record, status) {
+	for _, c := range conditions(p, fleet.Record, plan, status) {
 		c.ObservedGeneration, c.LastTransitionTime = p.Generation, stamp(fleet.Now)
 		meta.SetStatusCondition(&status.Conditions, c)
 	}
 	return status
 }
 
-func nodeStatus(m rollout.Member, why machine.Obstacle, since time.Time) api.NodeStatus {
-	n := api.NodeStatus{Name: m.Name, State: string(m.State), Reason: why.Reason, Message: fmt.Sprintf("%.700s", why.Message), Running: m.Running, Offered: m.Offered}
+func nodeStatus(m *rollout.Member, why machine.Obstacle, since time.Time) api.NodeStatus {
+	n := api.NodeStatus{Name: m.Name, State: string(m.State), Reason: why.Reason, Message: phrase.Clip(why.Message, 700), Running: m.Running, Offered: m.Offered}
 	if !since.IsZero() {
 		n.Since = new(stamp(since))
 	}
 	return n
 }
 
-func conditions(p *readPolicy, record rollout.Record, status api.NodeUpdatePolicyStatus) []metav1.Condition {
+func conditions(p *readPolicy, record rollout.Record, plan rollout.Plan, status api.NodeUpdatePolicyStatus) []metav1.Condition {
 	valid := metav1.Condition{Type: api.ConditionValid, Status: metav1.ConditionTrue, Reason: "Valid"}
 	conflict := metav1.Condition{Type: api.ConditionConflict, Status: metav1.ConditionFalse, Reason: "NoConflict"}
 	halted := metav1.Condition{Type: api.ConditionHalted, Status: metav1.ConditionFalse, Reason: "NotHalted"}
@@ -106,8 +83,8 @@ func conditions(p *readPolicy, record rollout.Record, status api.NodeUpdatePolic
 		valid.Status, valid.Reason, valid.Message = metav1.ConditionFalse, "InvalidSpec", fmt.Sprintf("%.1000s", p.invalid)
 		current.Status, current.Reason, current.Message = metav1.ConditionUnknown, valid.Reason, ""
 	}
-	if i := slices.IndexFunc(status.Nodes, func(n api.NodeStatus) bool { return n.Reason == reasonConflict }); i >= 0 {
-		conflict.Status, conflict.Reason, conflict.Message = metav1.ConditionTrue, reasonConflict, status.Nodes[i].Name+": "+status.Nodes[i].Message
+	if i := slices.IndexFunc(plan.Verdicts, func(v rollout.Verdict) bool { return v.Reason == reasonConflict }); i >= 0 {
+		conflict.Status, conflict.Reason, conflict.Message = metav1.ConditionTrue, reasonConflict, plan.Verdicts[i].Name+": "+phrase.Clip(plan.Verdicts[i].Message, 700)
 	}
 	if record.State == rollout.Halted {
 		halted.Status, halted.Reason, halted.Message = metav1.ConditionTrue, "UpdateFailed", record.Data.Halt

@@ -123,15 +123,13 @@ type Workflow struct {
 	Events  Events
 	Notices Notices
 	Clock   Clock
-	// WakeNode and WakeRollout ask for a pass, by the object's name. The caller
-	// must itself wake a node and all rollouts when the Node, a remediation of
-	// it or the ledger changes, and everything when a policy's spec does.
+	Reader  *Reader
+	// WakeNode and WakeRollout ask for a pass, by the object's name. A Watcher asks for those that changes call for.
 	WakeNode, WakeRollout func(name string)
 	// OwnNode is the node that this process runs on, if that is known.
 	OwnNode string
 
-	reader reader
-	notes  notes
+	notes notes
 }
 
 // ObjectOf is the engine's view of a Node.
@@ -156,9 +154,9 @@ func RolloutRecordOf(policy *Policy) *rollout.Record {
 	return record
 }
 
-// request returns the note of an operator's request, or nil if there is none.
-func request(annotations map[string]string, key string) *string {
-	if note, asked := annotations[key]; asked {
+// asked returns the note of an operator's request, or nil if there is none.
+func asked(annotations map[string]string, key string) *string {
+	if note, found := annotations[key]; found {
 		return &note
 	}
 	return nil

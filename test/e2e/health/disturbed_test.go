@@ -9,6 +9,7 @@ import (
 
 	healthapi "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	"node-orchestrator.dev/orchestrator/internal/kube"
 	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
@@ -24,7 +25,7 @@ func (s *scene) recover(machines ...*sandbox.Machine) {
 	for _, m := range machines {
 		m.Recover()
 		s.eventually(func(context.Context) error {
-			if !sandbox.NodeReady(s.node(m)) {
+			if !kube.Ready(s.node(m)) {
 				return errors.New(m.Name + " is not Ready")
 			}
 			return nil

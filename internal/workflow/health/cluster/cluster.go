@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"sync"
+	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -23,12 +24,18 @@ import (
 	"node-orchestrator.dev/orchestrator/internal/engine"
 	"node-orchestrator.dev/orchestrator/internal/kube"
 	"node-orchestrator.dev/orchestrator/internal/nodelease"
+	"node-orchestrator.dev/orchestrator/internal/pace"
 	"node-orchestrator.dev/orchestrator/internal/policy"
+	"node-orchestrator.dev/orchestrator/internal/workflow"
 	"node-orchestrator.dev/orchestrator/internal/workflow/health"
 )
 
 // Resource is the plural of NodeHealthCheck.
 const Resource = "nodehealthchecks"
+
+// restPerNode spaces the passes that a burst of remediations causes, since each
+// goes through every node. A check's own next step does not wait for it.
+const restPerNode = 20 * time.Microsecond
 
 // Options are what a Cluster is made of.
 type Options struct {
@@ -58,6 +65,8 @@ type Cluster struct {
 func New(term context.Context, o Options) (*Cluster, error) {
 	client, err := dynamic.NewForConfigAndClient(o.Clients.Config, o.Clients.HTTP)
 	c := &Cluster{Options: o, term: term, dynamic: client, kinds: map[health.Kind]*kind{}}
+	paced := pace.Calls(func() time.Duration { return restPerNode * time.Duration(len(c.Nodes())) }, func(string) { o.Wake() })
+	c.Wake = func() { paced("") }
 	c.leases = sync.OnceValue(c.watchLeases)
 	return c, err
 }
@@ -134,11 +143,8 @@ func (c *Cluster) PutStatus(ctx context.Context, check *health.Check, status hea
 
 func (c *Cluster) written(into func(runtime.Object) error) (*health.Check, error) {
 	check := &health.Check{}
-	switch err := into(check); {
-	case apierrors.IsConflict(err), apierrors.IsNotFound(err):
-		return nil, engine.ErrStale
-	case err != nil:
-		return nil, err
+	if err := into(check); err != nil {
+		return nil, workflow.StaleIfLost(err)
 	}
 	c.CheckCache.Wrote(check)
 	return check, nil
@@ -160,15 +166,16 @@ func (c *Cluster) GetLease(ctx context.Context, name string) (*coordinationv1.Le
 
 // PutLease implements health.API.
 func (c *Cluster) PutLease(ctx context.Context, lease *coordinationv1.Lease) error {
-	return staleIfLost(c.nodeLeases().Put(ctx, lease))
+	return staleIfTaken(c.nodeLeases().Put(ctx, lease))
 }
 
 // DeleteLease implements health.API.
 func (c *Cluster) DeleteLease(ctx context.Context, lease *coordinationv1.Lease) error {
-	return staleIfLost(c.nodeLeases().Delete(ctx, lease))
+	return staleIfTaken(c.nodeLeases().Delete(ctx, lease))
 }
 
-func staleIfLost(err error) error {
+// staleIfTaken lets a missing namespace stay the error that it is.
+func staleIfTaken(err error) error {
 	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
 		return engine.ErrStale
 	}

@@ -6,16 +6,15 @@ import (
 	"encoding/json"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
 	api "node-orchestrator.dev/orchestrator/api/update/v1alpha1"
 	"node-orchestrator.dev/orchestrator/informers"
-	"node-orchestrator.dev/orchestrator/internal/engine"
 	"node-orchestrator.dev/orchestrator/internal/kube"
 	"node-orchestrator.dev/orchestrator/internal/policy"
+	"node-orchestrator.dev/orchestrator/internal/workflow"
 	"node-orchestrator.dev/orchestrator/internal/workflow/update"
 )
 
@@ -80,7 +79,7 @@ func (c *Cluster) PatchNode(ctx context.Context, node *corev1.Node, patch update
 	}
 	written, err := c.Clients.Core.Nodes().Patch(ctx, node.Name, types.MergePatchType, body, metav1.PatchOptions{})
 	if err != nil {
-		return nil, staleIfLost(err)
+		return nil, workflow.StaleIfLost(err)
 	}
 	c.NodeCache.Wrote(written)
 	return written, nil
@@ -98,7 +97,7 @@ func (c *Cluster) PatchPolicy(ctx context.Context, p *update.Policy, patch updat
 		return nil, err
 	}
 	written, err := c.send(ctx, c.Clients.Own.Patch(types.MergePatchType).Name(p.Name).Body(body))
-	return written, staleIfLost(err)
+	return written, workflow.StaleIfLost(err)
 }
 
 // PutStatus implements update.API.
@@ -106,7 +105,7 @@ func (c *Cluster) PutStatus(ctx context.Context, p *update.Policy, status api.No
 	next := *p
 	next.Status = status
 	written, err := c.send(ctx, c.Clients.Own.Put().Name(p.Name).SubResource("status").Body(&next))
-	return written, staleIfLost(err)
+	return written, workflow.StaleIfLost(err)
 }
 
 func (c *Cluster) send(ctx context.Context, request *rest.Request) (*update.Policy, error) {
@@ -135,11 +134,4 @@ func mergePatch(version string, patch update.Patch) ([]byte, error) {
 	m.ResourceVersion, m.Annotations, m.Labels, m.Finalizers = version, patch.Annotations, patch.Labels, patch.Finalizers
 	body.Spec.Unschedulable = patch.Unschedulable
 	return json.Marshal(body)
-}
-
-func staleIfLost(err error) error {
-	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-		return engine.ErrStale
-	}
-	return err
 }

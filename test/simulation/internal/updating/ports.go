@@ -2,7 +2,6 @@ package updating
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -36,6 +35,7 @@ type ports struct {
 	crs      *world.Cache[*remediation.CR]
 	loop     *world.Loop[machine.Data, machine.Facts, machine.Effect]
 	governor *world.Loop[rollout.Data, rollout.Facts, rollout.Effect]
+	watcher  *update.Watcher
 
 	term     *world.Term
 	workflow *update.Workflow
@@ -47,35 +47,25 @@ func (u *Updating) Attach(p *world.Process) {
 		return
 	}
 	s := &ports{Updating: u, p: p, policies: u.Policies.Watch(p), crs: u.fencing.CRs.Watch(p)}
+	s.watcher = &update.Watcher{Caches: caches{s}, Reader: &update.Reader{}}
 	s.governor = world.Drive(p, world.Binding[rollout.Data, rollout.Facts, rollout.Effect]{
-		Machine: rollout.Machine(), Reconsider: s.reconsider,
+		Machine: rollout.Machine(), Reconsider: s.watcher.Reconsider,
 		Ports: func(t *world.Term) rolloutPorts { return update.Rollouts{Workflow: s.workflowOf(t)} },
-		Keys:  func(*world.Term) []string { return s.policyNames() },
+		Keys:  func(*world.Term) []string { return s.watcher.RolloutKeys() },
 	})
 	s.loop = world.Drive(p, world.Binding[machine.Data, machine.Facts, machine.Effect]{
 		Machine: machine.Machine(), Claims: s.claims,
 		Ports: func(t *world.Term) nodePorts { return traced{update.Nodes{Workflow: s.workflowOf(t)}, s} },
-		Keys: func(t *world.Term) []string {
-			names := s.involved()
-			for _, claim := range t.Ledger.Claims() {
-				if claim.Kind == disruption.Updates {
-					names = append(names, claim.Holder)
-				}
-			}
-			return names
-		},
+		Keys:  func(t *world.Term) []string { return s.watcher.NodeKeys(t.Ledger.Claims()) },
 	})
-	p.Nodes.OnUpdate(s.nodeChanged)
-	s.policies.OnUpdate(s.policyChanged)
+	s.watcher.Nodes, s.watcher.Rollouts, s.watcher.WakeRollout = s.loop, s.governor, s.governor.Wake
+	p.Nodes.OnUpdate(s.watcher.NodeChanged)
+	s.policies.OnUpdate(s.watcher.PolicyChanged)
 	s.crs.OnUpdate(func(_ string, before, after *remediation.CR) {
 		for _, cr := range []*remediation.CR{before, after} {
-			if cr == nil || before != nil && after != nil && before.UID == after.UID {
-				continue
+			if cr != nil && (before == nil || after == nil || before.UID != after.UID) {
+				s.watcher.FencingChanged(remediation.NodeOf(cr))
 			}
-			if node := p.Nodes.Get(remediation.NodeOf(cr)); node != nil && update.Involved(node) {
-				s.loop.Wake(node.Name)
-			}
-			s.reconsider()
 		}
 	})
 }
@@ -84,7 +74,7 @@ func (s *ports) workflowOf(t *world.Term) *update.Workflow {
 	if s.term != t {
 		s.term, s.workflow = t, &update.Workflow{
 			Caches: caches{s}, API: s, Leases: s, Drainer: s, Gate: s, Events: s, Notices: s, Ledger: t.Ledger, Leader: s.p, Clock: s.p,
-			WakeNode: s.loop.Wake, WakeRollout: s.governor.Wake, OwnNode: s.p.Replica.Node,
+			Reader: s.watcher.Reader, WakeNode: s.loop.Wake, WakeRollout: s.governor.Wake, OwnNode: s.p.Replica.Node,
 		}
 	}
 	return s.workflow
@@ -94,64 +84,8 @@ func (s *ports) claims(live bool) ([]disruption.Claim, uint64) {
 	if live {
 		return update.ClaimsOf(slices.DeleteFunc(s.w.Nodes.List(), func(n *corev1.Node) bool { return n.Labels[update.ClaimLabel] == "" }))
 	}
-	claims, epoch := update.ClaimsOf(s.p.Nodes.List())
-	for _, policy := range s.policies.List() {
-		if record := update.RolloutRecordOf(policy); record != nil {
-			epoch = max(epoch, record.Epoch)
-		}
-	}
-	return claims, epoch
-}
-
-func (s *ports) nodeChanged(name string, before, after *corev1.Node) {
-	if before != nil && after != nil && before.UID == after.UID && update.Read(before) == update.Read(after) &&
-		maps.Equal(before.Labels, after.Labels) && maps.Equal(before.Annotations, after.Annotations) {
-		return
-	}
-	switch {
-	case (before == nil || !update.Involved(before)) && (after == nil || !update.Involved(after)):
-	case after == nil:
-		s.loop.Deleted(name)
-	default:
-		s.loop.Changed(name, update.ObjectOf(after))
-	}
-	s.reconsider()
-}
-
-func (s *ports) policyChanged(name string, before, after *update.Policy) {
-	if after == nil {
-		s.governor.Deleted(name)
-	} else {
-		s.governor.Changed(name, update.RolloutObjectOf(after))
-	}
-	if before == nil || after == nil || before.UID != after.UID || before.Generation != after.Generation {
-		for _, node := range s.involved() {
-			s.loop.Wake(node)
-		}
-		s.reconsider()
-	}
-}
-
-func (s *ports) involved() (names []string) {
-	for _, node := range s.p.Nodes.List() {
-		if update.Involved(node) {
-			names = append(names, node.Name)
-		}
-	}
-	return names
-}
-
-func (s *ports) policyNames() (names []string) {
-	for _, policy := range s.policies.List() {
-		names = append(names, policy.Name)
-	}
-	return names
-}
-
-func (s *ports) reconsider() {
-	for _, name := range s.policyNames() {
-		s.governor.Wake(name)
-	}
+	claims, _ := update.ClaimsOf(s.p.Nodes.List())
+	return claims, s.watcher.HighestEpoch()
 }
 
 // pass is what was so when a node's pass began. What happened later may have been missed; what the process knew by then may not.

@@ -29,7 +29,7 @@ func TestVersionMarkers(t *testing.T) {
 		},
 	} {
 		for version, want := range cases {
-			if got := new(reader).member(annotated(key, version)).Undriven.Reason; got != want {
+			if got := (world{reader: &Reader{}}).member(annotated(key, version)).Undriven.Reason; got != want {
 				t.Errorf("%s=%s: %q, want %q", key, version, got, want)
 			}
 		}
@@ -38,7 +38,7 @@ func TestVersionMarkers(t *testing.T) {
 
 func TestANodeKeepsItsSlotUntilItsCheckpointIsPutBack(t *testing.T) {
 	for _, lost := range []string{"", "{"} {
-		var r reader
+		r := world{reader: &Reader{}, last: &jotter[*machine.Record]{}}
 		r.member(annotated(own.CheckpointAnnotation, `{"format":1,"uid":"uid","state":"Soaking"}`))
 		if m := r.member(annotated(own.CheckpointAnnotation, lost)); m.State != machine.Soaking {
 			t.Errorf("with %q it is %s", lost, m.State)
