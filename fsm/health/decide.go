@@ -204,7 +204,7 @@ func (t *turn) enter(n Node) bool {
 
 // rested reports whether the entry's last action may be repeated.
 func (t *turn) rested(e Entry) bool {
-	return e.Tries == 0 || t.reached(e.Tried.Time().Add(min(firstRepeat<<min(e.Tries-1, 10), lastRepeat)))
+	return e.Tries <= 0 || t.reached(e.Tried.Time().Add(min(firstRepeat<<min(e.Tries-1, 10), lastRepeat)))
 }
 
 // act adds an action to the batch, unless it has to wait. If it is added,

@@ -1,6 +1,7 @@
 package health
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -51,6 +52,20 @@ type Data struct {
 	Withheld []string `json:"withheld,omitempty"`
 	// Failures says, for a few nodes, why their last action failed.
 	Failures map[string]string `json:"failures,omitempty"`
+}
+
+// UnmarshalJSON refuses the data of a checkpoint that was edited so that a step has no template.
+func (d *Data) UnmarshalJSON(text []byte) error {
+	type fields Data
+	if err := json.Unmarshal(text, (*fields)(d)); err != nil {
+		return err
+	}
+	for name, e := range d.Nodes {
+		if slices.ContainsFunc(e.Steps, func(s Step) bool { return s.Template < 0 || s.Template >= len(d.Templates) }) {
+			return fmt.Errorf("a step of node %.253q refers to a template that is not listed", name)
+		}
+	}
+	return nil
 }
 
 // Storm is a spell in which too few nodes were healthy.

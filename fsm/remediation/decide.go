@@ -174,7 +174,7 @@ func (t *turn) setback() time.Duration {
 		return 0
 	}
 	t.Setbacks++
-	return min(time.Second<<min(t.Setbacks-1, 10), maxBackoff)
+	return min(time.Second<<min(max(t.Setbacks-1, 0), 10), maxBackoff)
 }
 
 // trouble words a result that was not the one hoped for.
