@@ -14,6 +14,7 @@ import (
 	api "node-orchestrator.dev/orchestrator/api/addon/v1alpha1"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/internal/kube"
+	"node-orchestrator.dev/orchestrator/internal/takeover/request"
 )
 
 // Run starts a plan by hand.
@@ -44,7 +45,12 @@ func (s Session) Rollback(ctx context.Context, name, revision string, wait Wait)
 	return s.request(ctx, name, api.RollbackAnnotation, cmp.Or(revision, "previous"), wait, settled)
 }
 
-func because(reason string) string { return cmp.Or(reason, "orchestrator addon") }
+func because(reason string) string {
+	if request.Declines(reason) {
+		return "orchestrator addon: " + reason // Alone, it would take the request back.
+	}
+	return cmp.Or(reason, "orchestrator addon")
+}
 
 // finished is the goal of a plan that was started or resumed. It may complete on an add-on that is not ready.
 func finished(addon *api.Addon) (string, error) {

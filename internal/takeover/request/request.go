@@ -5,6 +5,7 @@ package request
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -36,8 +37,12 @@ func (k Kind) AnswerKey() string { return k.Key() + own.AnswerSuffix }
 // On reads an annotation whose value may say why. Only an explicit "false" or the like does not count.
 func On(annotations map[string]string, key string) bool {
 	value, present := annotations[key]
-	on, err := strconv.ParseBool(value)
-	return present && (on || err != nil && value != "no")
+	return present && !Declines(value)
+}
+
+// Declines reports that a value says no, however it was typed or pasted.
+func Declines(value string) bool {
+	return slices.Contains([]string{"false", "f", "no", "n", "off", "0"}, strings.ToLower(strings.TrimSpace(value)))
 }
 
 // Note is what a value says beyond yes, on one line and of bounded length.

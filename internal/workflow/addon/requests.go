@@ -13,6 +13,7 @@ import (
 	machine "node-orchestrator.dev/orchestrator/fsm/addon"
 	"node-orchestrator.dev/orchestrator/internal/addon/render"
 	"node-orchestrator.dev/orchestrator/internal/revision"
+	"node-orchestrator.dev/orchestrator/internal/takeover/request"
 )
 
 const maxRequest = 256
@@ -31,9 +32,10 @@ func annotationOf(request machine.RequestType) string {
 
 // requestOf returns the most urgent request. Each of the others gets a transition of its own.
 func requestOf(addon *addons.Addon) machine.Request {
-	for _, request := range []machine.RequestType{machine.Abort, machine.RollBack, machine.Retry, machine.RunPlan} {
-		if value, found := addon.Annotations[annotationOf(request)]; found {
-			return machine.Request{Type: request, Value: shorten(strings.TrimSpace(value), maxRequest)}
+	for _, kind := range []machine.RequestType{machine.Abort, machine.RollBack, machine.Retry, machine.RunPlan} {
+		value, found := addon.Annotations[annotationOf(kind)]
+		if names := kind == machine.RollBack || kind == machine.RunPlan; found && (names || !request.Declines(value)) {
+			return machine.Request{Type: kind, Value: shorten(strings.TrimSpace(value), maxRequest)}
 		}
 	}
 	return machine.Request{}

@@ -21,6 +21,7 @@ import (
 	"node-orchestrator.dev/orchestrator/internal/drain"
 	"node-orchestrator.dev/orchestrator/internal/engine"
 	"node-orchestrator.dev/orchestrator/internal/notice"
+	"node-orchestrator.dev/orchestrator/internal/takeover/request"
 )
 
 // Policy is the object that governs a rollout.
@@ -156,7 +157,7 @@ func RolloutRecordOf(policy *Policy) *rollout.Record {
 
 // asked returns the note of an operator's request, or nil if there is none.
 func asked(annotations map[string]string, key string) *string {
-	if note, found := annotations[key]; found {
+	if note, found := annotations[key]; found && !request.Declines(note) {
 		return &note
 	}
 	return nil
