@@ -76,7 +76,8 @@ func Parse(data []byte) (*Agent, error) {
 		replaced[p.Obsoletes] = true
 	}
 	for _, p := range doc.Parameters {
-		if p.Name == "" || p.Deprecated == "1" && replaced[p.Name] {
+		// A name starts a line of the agent's input, so it must not end that line or its key.
+		if p.Name == "" || strings.ContainsAny(p.Name, "=\r\n") || p.Deprecated == "1" && replaced[p.Name] {
 			continue
 		}
 		option := Option{Name: p.Name, Default: p.Content.Default}

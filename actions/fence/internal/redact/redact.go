@@ -129,6 +129,9 @@ func Last(text string, limit int) string {
 	if len(text) <= limit {
 		return text
 	}
+	if limit < len(ellipsis) {
+		return ""
+	}
 	from := len(text) - limit + len(ellipsis)
 	for from < len(text) && !utf8.RuneStart(text[from]) {
 		from++

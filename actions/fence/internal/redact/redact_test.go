@@ -25,11 +25,21 @@ func TestSpellings(t *testing.T) {
 		"Python str":   `p/ä "s\'\\<`,
 		"Python bytes": `p/\xc3\xa4 "s\'\\<`,
 		"shell":        `p/ä "s'"'"'\<`,
+		"XML":          `p/ä &quot;s&apos;\&lt;`,
+		"Python HTML":  `p/ä &quot;s&#x27;\&lt;`,
 		"hex":          `702FC3A4202273275C3C`,
 		"hex dump":     `70 2f c3 a4 20 22 73 27 5c 3c`,
 	} {
 		if got := redacted("("+text+")", secret); got != "([redacted])" {
 			t.Errorf("%s: %s", name, got)
+		}
+	}
+}
+
+func TestPythonsEscapesOfInvisibleCharacters(t *testing.T) {
+	for _, text := range []string{`\ufeffpass\xa0wörd\x0c`, `\ufeffpass\u00a0w\u00f6rd\f`} {
+		if got := redacted(text, "\ufeffpass\u00a0wörd\f"); got != mark {
+			t.Errorf("%s became %s", text, got)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"unicode"
 	"unicode/utf16"
 )
 
@@ -18,12 +19,14 @@ func spellings(value string) []string {
 	percent := strings.ReplaceAll(query, "+", "%20")
 	goJSON, _ := json.Marshal(value)
 	goQuoted := strconv.Quote(value)
+	xmlText := strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(value)
+	xmlAttribute := strings.ReplaceAll(xmlText, `"`, "&quot;")
 	all := []string{
 		value,
 		query, percent, strings.ReplaceAll(percent, "%2F", "/"), url.PathEscape(value),
 		string(goJSON[1 : len(goJSON)-1]), goQuoted[1 : len(goQuoted)-1], asciiJSON(value),
 		html.EscapeString(value),
-		strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(value),
+		xmlText, xmlAttribute, strings.ReplaceAll(xmlAttribute, "'", "&apos;"), strings.ReplaceAll(xmlAttribute, "'", "&#x27;"),
 		strings.ReplaceAll(value, "'", `'"'"'`), strings.ReplaceAll(value, "'", `'\''`),
 	}
 	// Python escapes a single quote only in text that also holds a double one.
@@ -62,8 +65,8 @@ func asciiJSON(value string) string {
 		switch {
 		case unit == '"' || unit == '\\':
 			out.WriteString(`\` + string(rune(unit)))
-		case unit == '\t':
-			out.WriteString(`\t`)
+		case unit == '\t' || unit == '\b' || unit == '\f':
+			out.WriteString(strings.Trim(strconv.QuoteRune(rune(unit)), "'"))
 		case unit < ' ' || unit > '~':
 			fmt.Fprintf(&out, `\u%04x`, unit)
 		default:
@@ -76,16 +79,22 @@ func asciiJSON(value string) string {
 // pythonRepr escapes as Python's repr does, of a str or of bytes.
 func pythonRepr(value string, asBytes bool) string {
 	var out strings.Builder
-	for _, b := range []byte(value) {
+	for _, r := range value {
 		switch {
-		case b == '\\':
+		case r == '\\':
 			out.WriteString(`\\`)
-		case b == '\t':
+		case r == '\t':
 			out.WriteString(`\t`)
-		case b < ' ' || b == 0x7f || asBytes && b > 0x7f:
-			fmt.Fprintf(&out, `\x%02x`, b)
+		case asBytes && r > unicode.MaxASCII:
+			for _, b := range []byte(string(r)) {
+				fmt.Fprintf(&out, `\x%02x`, b)
+			}
+		case unicode.IsPrint(r):
+			out.WriteRune(r)
+		case r <= unicode.MaxLatin1: // Such as a no-break space that was pasted along.
+			fmt.Fprintf(&out, `\x%02x`, r)
 		default:
-			out.WriteByte(b)
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
 		}
 	}
 	return out.String()
