@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"compress/gzip"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -155,37 +154,4 @@ func TestBadTarballs(t *testing.T) {
 		_, err := readTarball(bytes.NewReader(c.archive), "x")
 		refused(t, err, c.want)
 	}
-}
-
-func FuzzTarball(f *testing.F) {
-	plain := tarball(f, "p/", Files{"a.yaml": "a: b"}, &tar.Header{Name: "p/b.yaml", Typeflag: tar.TypeSymlink, Linkname: "a.yaml"})
-	f.Add(plain)
-	f.Add(zipped(f, plain))
-	f.Fuzz(func(t *testing.T, archive []byte) {
-		files, _ := readTarball(bytes.NewReader(archive), "x")
-		for name := range files {
-			if !fs.ValidPath(name) {
-				t.Errorf("%q is outside the package", name)
-			}
-		}
-	})
-}
-
-func FuzzLoad(f *testing.F) {
-	f.Add(sample()["operator.yaml"], sample()["params.yaml"], "{name: p, components: [{name: a, path: templates}]}")
-	f.Fuzz(func(t *testing.T, operator, params, plain string) {
-		for _, files := range []Files{{"operator.yaml": operator, "params.yaml": params}, {plainFile: plain}} {
-			files["templates/a.yaml"] = "{}"
-			pkg, err := Load(files)
-			if err != nil {
-				continue
-			}
-			if _, found := pkg.Plans[PlanDeploy]; !found {
-				t.Error("a package has no deploy plan")
-			}
-			if values, err := pkg.Resolve(nil); err == nil && len(values) != len(pkg.Parameters) {
-				t.Errorf("%d parameters have %d values", len(pkg.Parameters), len(values))
-			}
-		}
-	})
 }

@@ -1,0 +1,63 @@
+package addon
+
+import (
+	"errors"
+	"maps"
+	"os"
+	"testing"
+
+	"sigs.k8s.io/yaml"
+
+	addons "node-orchestrator.dev/orchestrator/api/addon/v1alpha1"
+	"node-orchestrator.dev/orchestrator/internal/addon/pack"
+	"node-orchestrator.dev/orchestrator/internal/addon/render"
+)
+
+// The samples are what the first release stores of an add-on. Never change them: with another
+// digest every installed add-on would run a plan, and with another ID none could be rolled back.
+func TestTheFirstReleasesAddonsRenderAsTheyDid(t *testing.T) {
+	for _, kind := range []string{"kudo", "plain"} {
+		var sample struct {
+			Package addons.AddonPackage
+			Addon   addons.Addon
+			// Secret is the parameters' Secret, and InputsDigest what the checkpoint says.
+			Secret       map[string]string
+			InputsDigest string
+		}
+		text, err := os.ReadFile("testdata/first-release-" + kind + ".yaml")
+		if err = errors.Join(err, yaml.UnmarshalStrict(text, &sample)); err != nil {
+			t.Fatal(err)
+		}
+		stored := sample.Addon.Status.Revisions[0]
+		in := &inputs{pinned: stored.Inputs, secrets: sample.Secret}
+		if in.pkg, err = pack.Load(sample.Package.Spec.Files); err != nil {
+			t.Fatal(err)
+		}
+		if got := in.pkg.Files.Digest(); got != stored.Inputs.PackageDigest || in.pkg.Ref != refOfPackage(&sample.Package) {
+			t.Errorf("%s: the package is %s, with the digest %s", kind, in.pkg.Ref, got)
+		}
+		if got := secretDigests(sample.Addon.UID, sample.Secret); !maps.Equal(got, stored.Inputs.SecretDigests) {
+			t.Errorf("%s: the secrets have the digests %s", kind, got)
+		}
+		if got := digestOf(&stored.Inputs); got != sample.InputsDigest {
+			t.Errorf("%s: the inputs have the digest %s", kind, got)
+		}
+		renderer, err := render.New(in.pkg, (&session{addon: &sample.Addon}).offline(in))
+		if err != nil {
+			t.Fatal(err)
+		}
+		rendered, err := renderer.Revision(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := rendered.ForInstall(in.pkg.OperatorVersion, stored.Revision).Record()
+		if got.ContentID != stored.ContentID || got.Name != stored.Name || len(got.Components) != len(stored.Components) {
+			t.Fatalf("%s: the revision is %+v", kind, got)
+		}
+		for i, component := range got.Components {
+			if addons.Component(component) != stored.Components[i] {
+				t.Errorf("%s: a component is %+v", kind, component)
+			}
+		}
+	}
+}
