@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -18,7 +17,7 @@ import (
 	"node-orchestrator.dev/orchestrator/internal/admin/view"
 	"node-orchestrator.dev/orchestrator/internal/testbed/bmc"
 	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
-	"node-orchestrator.dev/orchestrator/store"
+	"node-orchestrator.dev/orchestrator/test/bench/internal/fixture"
 )
 
 const chassisTemplate = `
@@ -44,14 +43,14 @@ func BenchmarkExplainAmong5000Nodes(b *testing.B) {
 		nodes, entries, samples = nodes/50, entries/50, 2
 	}
 	ctx, c := b.Context(), sandbox.ForTest(b, sandbox.Options{CRDs: []string{"deploy/crds"}})
-	name := func(i int) string { return fmt.Sprintf("node-%04d", i%nodes) }
+	name := func(i int) string { return fixture.NodeName(i % nodes) }
 	must := func(err error) {
 		if b.Helper(); err != nil {
 			b.Fatal(err)
 		}
 	}
-	must(inParallel(nodes, 16, func(i int) error {
-		_, err := c.Core.Nodes().Create(ctx, outdatedNode(name(i), i/40), metav1.CreateOptions{})
+	must(fixture.InParallel(nodes, 16, func(i int) error {
+		_, err := c.Core.Nodes().Create(ctx, outdatedNode(i), metav1.CreateOptions{})
 		return err
 	}))
 	// The devices are listed and never asked.
@@ -65,7 +64,7 @@ func BenchmarkExplainAmong5000Nodes(b *testing.B) {
 	must(errors.Join(sharedErr, eachErr, c.Apply(ctx, fmt.Appendf(nil, chassisTemplate, shared, each))))
 	replica, err := c.NewReplica(sandbox.ReplicaOptions{Args: []string{"--device-check-interval=0"}})
 	must(err)
-	must(fillHistory(replica.DataDir, entries, name))
+	must(fixture.FillHistory(replica.DataDir, entries, nodes))
 	must(replica.Start())
 	must(replica.WaitReady(ctx))
 	watchPool(b, c, "all", nodes, 5*time.Minute, false)
@@ -126,29 +125,11 @@ func BenchmarkExplainAmong5000Nodes(b *testing.B) {
 	}
 }
 
-func inParallel(n, workers int, do func(i int) error) error {
-	var group errgroup.Group
-	group.SetLimit(workers)
-	for i := range n {
-		group.Go(func() error { return do(i) })
-	}
-	return group.Wait()
-}
-
-func outdatedNode(name string, rack int) *corev1.Node {
-	return &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{
-			Name: name, Labels: map[string]string{"pool": "all", sandbox.RackLabel: fmt.Sprint("rack-", rack), update.InterfaceVersionLabel: "2.0.0"},
-			Annotations: map[string]string{
-				update.WantedAnnotation: "stabilize", update.ActiveAnnotation: "stabilize", update.StateAnnotation: "ready", update.AvailableKey: "true",
-				update.OperatorVersionAnnotation: "1.0.0", update.PlatformVersionAnnotation: "1.0.0",
-				update.RunningVersionAnnotation: "1.20.3", update.OfferedVersionAnnotation: "1.21.0",
-			},
-		},
-		Status: corev1.NodeStatus{
-			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}, NodeInfo: corev1.NodeSystemInfo{BootID: name},
-		},
-	}
+func outdatedNode(i int) *corev1.Node {
+	node := fixture.Node(i)
+	node.Labels[update.AvailableKey], node.Annotations[update.AvailableKey] = "true", "true"
+	node.Annotations[update.OfferedVersionAnnotation] = "1.21.0"
+	return node
 }
 
 // waitingNodes reads how many update machines have gone from Idle to Waiting.
@@ -162,41 +143,4 @@ func waitingNodes(metrics string) (n int) {
 		}
 	}
 	return n
-}
-
-// fillHistory gives the nodes, in turn, remediations of ten entries each, two of them the check's.
-func fillHistory(dir string, entries int, name func(int) string) error {
-	s, err := store.Open(dir, store.Options{})
-	if err != nil {
-		return err
-	}
-	steps := []store.Transition{
-		{From: "Pending", To: "Fencing", Effect: "power off", Reason: "attempt 1 of 5: power off through fence_builtin_redfish at 127.0.0.1"},
-		{To: "Confirming", Effect: "confirm off", Result: "power off: ok: Powered off", Reason: "checking that the machine is off"},
-		{To: "Releasing", Effect: "release workloads", Result: "confirm off: ok (off)", Reason: "the machine is off; releasing the node's workloads"},
-		{To: "PoweringOn", Effect: "power on", Result: "release workloads: ok: deleted 30 pods", Reason: "powering the machine on"},
-		{To: "Restoring", Effect: "confirm on", Result: "power on: ok: Powered on", Reason: "checking that the machine is on"},
-		{To: "Succeeded", Result: "confirm on: ok (on)", Reason: "the node was fenced and its workloads were released"},
-		{To: "CleaningUp", Effect: "remove taints", Reason: "the remediation is being deleted; removing its taints"},
-		{To: "Removed", Result: "remove taints: ok", Reason: "the taints are removed"},
-	}
-	runs := entries / (len(steps) + 2)
-	err = inParallel(runs, 512, func(i int) error {
-		node, at := name(i), time.Now().Add(time.Duration(i-runs)*time.Minute)
-		check := store.Transition{Time: at, Workflow: "health", Key: "all", To: "Acting", Effect: "create " + node}
-		create, remove := check, check
-		create.Reason, remove.Reason = node+" has been failing: creating a FenceAgentsRemediation from fence", node+" has recovered: deleting its remediations"
-		run := []store.Transition{create}
-		for seq, t := range steps {
-			t.Time, t.Workflow, t.Key, t.UID, t.Node, t.Seq = at, "remediation", "default/"+node, fmt.Sprint("uid-", i), node, uint64(seq+1)
-			run = append(run, t)
-		}
-		for _, t := range append(run, remove) {
-			if err := s.Append(&t); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	return errors.Join(err, s.Close())
 }

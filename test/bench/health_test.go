@@ -18,6 +18,7 @@ import (
 	health "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
 	"node-orchestrator.dev/orchestrator/internal/testbed/bmc"
 	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
+	"node-orchestrator.dev/orchestrator/test/bench/internal/fixture"
 )
 
 const healthTemplate = `
@@ -83,19 +84,10 @@ func applyFenceTemplate(b *testing.B, c *sandbox.Cluster, ports map[string]strin
 func BenchmarkDetectionAmong5000Nodes(b *testing.B) {
 	const nodes, samples, duration = 5000, 30, 2 * time.Second
 	ctx, c := b.Context(), sandbox.ForTest(b, sandbox.Options{CRDs: []string{"deploy/crds"}})
-	name := func(i int) string { return fmt.Sprintf("node-%04d", i%nodes) }
-	var creating errgroup.Group
-	creating.SetLimit(16)
-	for i := range nodes {
-		creating.Go(func() error {
-			_, err := c.Core.Nodes().Create(ctx, &corev1.Node{
-				ObjectMeta: metav1.ObjectMeta{Name: name(i), Labels: map[string]string{"pool": "all"}},
-				Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
-			}, metav1.CreateOptions{})
-			return err
-		})
-	}
-	if err := creating.Wait(); err != nil {
+	if err := fixture.InParallel(nodes, 16, func(i int) error {
+		_, err := c.Core.Nodes().Create(ctx, fixture.Node(i), metav1.CreateOptions{})
+		return err
+	}); err != nil {
 		b.Fatal(err)
 	}
 	applyFenceTemplate(b, c, map[string]string{})
@@ -129,7 +121,7 @@ func BenchmarkDetectionAmong5000Nodes(b *testing.B) {
 	var delays []time.Duration
 	for b.Loop() {
 		for range samples {
-			node := name(len(delays) * 163)
+			node := fixture.NodeName(len(delays) * 163 % nodes)
 			delays = append(delays, change(node, corev1.ConditionUnknown, watch.Added)-duration)
 			change(node, corev1.ConditionTrue, watch.Deleted)
 		}

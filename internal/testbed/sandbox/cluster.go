@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"iter"
 	"os"
 	"path/filepath"
 	"slices"
@@ -39,6 +40,9 @@ type Options struct {
 	Bare bool
 	// APIServerArgs are appended to the API server's flags.
 	APIServerArgs []string
+	// Seed yields Nodes, Pods, Leases and remediations that are written straight into etcd
+	// before the API server starts. That is far quicker than creating them, and nothing validates them.
+	Seed iter.Seq[metav1.Object]
 }
 
 // Cluster is a running control plane. It owns the machines, proxies and
@@ -56,6 +60,8 @@ type Cluster struct {
 	addr  string
 	ctx   context.Context // ends with Close
 	fleet func() (*fleet, error)
+	// programs does not change after Start.
+	programs map[string]*proc.Process
 
 	mu       sync.Mutex
 	closers  []func()
@@ -69,7 +75,7 @@ func Start(ctx context.Context, opts Options) (*Cluster, error) {
 		return nil, err
 	}
 	life, cancel := context.WithCancel(context.Background())
-	c := &Cluster{Dir: dir, Kubeconfig: filepath.Join(dir, "kubeconfig"), ctx: life}
+	c := &Cluster{Dir: dir, Kubeconfig: filepath.Join(dir, "kubeconfig"), ctx: life, programs: map[string]*proc.Process{}}
 	c.fleet = sync.OnceValues(c.startFleet)
 	c.onClose(func() { _ = os.RemoveAll(dir) })
 	err = c.start(ctx, opts)
@@ -171,6 +177,11 @@ contexts:
     user: sandbox
 current-context: sandbox
 `
+
+// WriteKubeconfig writes a kubeconfig for another user of the cluster, such as one from Token.
+func (c *Cluster) WriteKubeconfig(path, token string) error {
+	return writeKubeconfig(path, c.addr, token)
+}
 
 func writeKubeconfig(path, addr, token string) error {
 	return os.WriteFile(path, fmt.Appendf(nil, kubeconfigFormat, addr, token), 0o600)

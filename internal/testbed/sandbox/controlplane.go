@@ -34,9 +34,13 @@ func (c *Cluster) run(name string, args ...string) (*proc.Process, error) {
 	p, err := proc.Start(cmd, filepath.Join(c.Dir, name+".log"))
 	if err == nil {
 		c.onClose(p.Kill)
+		c.programs[name] = p
 	}
 	return p, err
 }
+
+// Program returns the process of one of binaries.Programs, or nil if the cluster runs without it.
+func (c *Cluster) Program(name string) *proc.Process { return c.programs[name] }
 
 func (c *Cluster) startEtcd(ctx context.Context) (url string, err error) {
 	client, err := proc.FreeAddr()
@@ -83,6 +87,11 @@ func (c *Cluster) startAPIServer(ctx context.Context, opts Options) error {
 	etcd, err := c.startEtcd(ctx)
 	if err != nil {
 		return err
+	}
+	if opts.Seed != nil {
+		if err := seed(ctx, etcd, opts.Seed); err != nil {
+			return fmt.Errorf("seed etcd: %w", err)
+		}
 	}
 	host, port, _ := net.SplitHostPort(c.addr)
 	disabled := "ServiceAccount"

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// request is a kind of request to the API server. Its resource includes any subresource.
+type request struct{ verb, resource, code string }
+
+func (r request) writes() bool { return r.verb != "GET" && r.verb != "LIST" }
+
+// requests counts those that have been answered, whoever sent them. Watches are left out.
+type requests map[request]int
+
+var metricLabel = regexp.MustCompile(`(\w+)="([^"]*)"`)
+
+// requests reads the API server's own counters, which unlike an audit log cost it nothing.
+func (t *trial) requests(ctx context.Context) (requests, error) {
+	text, err := t.cluster.Core.RESTClient().Get().AbsPath("/metrics").SetHeader("Accept", "text/plain").DoRaw(ctx)
+	counts := requests{}
+	for series := range strings.Lines(string(text)) {
+		if !strings.HasPrefix(series, "apiserver_request_total{") {
+			continue
+		}
+		labels := map[string]string{}
+		for _, match := range metricLabel.FindAllStringSubmatch(series, -1) {
+			labels[match[1]] = match[2]
+		}
+		count, err := strconv.ParseFloat(strings.TrimSpace(series[strings.LastIndexByte(series, '}')+1:]), 64)
+		if err != nil {
+			return nil, err
+		}
+		if labels["resource"] != "" && labels["verb"] != "WATCH" {
+			counts[request{labels["verb"], path.Join(labels["resource"], labels["subresource"]), labels["code"]}] += int(count)
+		}
+	}
+	return counts, err
+}
+
+func (r requests) minus(others ...requests) requests {
+	left := maps.Clone(r)
+	for _, other := range others {
+		for kind, count := range other {
+			left[kind] -= count
+		}
+	}
+	maps.DeleteFunc(left, func(_ request, count int) bool { return count == 0 })
+	return left
+}
+
+func (r requests) where(keep func(request) bool) requests {
+	kept := maps.Clone(r)
+	maps.DeleteFunc(kept, func(kind request, _ int) bool { return !keep(kind) })
+	return kept
+}
+
+func (r requests) total() (sum int) {
+	for _, count := range r {
+		sum += count
+	}
+	return sum
+}
+
+// list gives a line to each kind, the commonest first, with its count divided by per.
+func (r requests) list(per int) string {
+	var text strings.Builder
+	for _, kind := range slices.SortedFunc(maps.Keys(r), func(a, b request) int { return cmp.Or(r[b]-r[a], cmp.Compare(a.resource, b.resource)) }) {
+		fmt.Fprintf(&text, "\n%16.2f %s %s %s", float64(r[kind])/float64(per), kind.verb, kind.resource, kind.code)
+	}
+	return text.String()
+}

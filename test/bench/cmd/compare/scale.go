@@ -1,0 +1,125 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"node-orchestrator.dev/orchestrator/internal/kube"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
+)
+
+func (c *config) scaleStage() stage {
+	memory := line{work: fmt.Sprintf("%d realistic Nodes, %d pods: idle memory", c.nodes, c.pods), unit: "MiB", target: "under 100 MiB"}
+	peak := line{work: "At that size, peak memory", unit: "MiB"}
+	cpu := line{work: fmt.Sprintf("At that size, share of a core over %.0f s", c.window.Seconds()), unit: "%", target: "under 2 %"}
+	renewals := line{work: "In that time, renewals of its own Leases"}
+	writes := line{work: "In that time, other writes", target: "none"}
+	ready := line{work: "At that size, exec to `/readyz`", unit: "s", target: "within 5 s"}
+	leading := line{work: "At that size, exec to leading", unit: "s"}
+
+	measure := func(ctx context.Context, t *trial) error {
+		if err := t.prepareAllWorkflows(ctx); err != nil {
+			return err
+		}
+		toReady, toLeading, err := t.timeStart(ctx)
+		if err != nil {
+			return err
+		}
+		t.record(ready, toReady.Seconds())
+		t.record(leading, toLeading.Seconds())
+		if err := t.becomeIdle(ctx); err != nil {
+			return err
+		}
+		spell, err := t.watchIdle(ctx)
+		if err != nil {
+			return err
+		}
+		t.record(memory, spell.rss)
+		t.record(peak, spell.peak)
+		t.record(cpu, 100*spell.share)
+		t.record(renewals, float64(spell.writes[leaseRenewal]))
+		t.record(writes, float64(spell.writes.total()-spell.writes[leaseRenewal]))
+		_, err = t.verifyPower(ctx)
+		return err
+	}
+	return stage{
+		name: "scale", runs: c.slowRuns, productOnly: true, world: &world{nodes: c.nodes, pods: c.pods, healthy: true},
+		steps: []step{{rows: []string{"scale"}, lines: []line{memory, peak, cpu, renewals, writes, ready, leading}, measure: measure}},
+	}
+}
+
+// timeStart starts the product. In a new cluster it leads from the moment that it has created its Lease.
+func (t *trial) timeStart(ctx context.Context) (toReady, toLeading time.Duration, err error) {
+	leases, err := t.cluster.Coordination.Leases(sandbox.Namespace).Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + kube.Name})
+	if err != nil {
+		return 0, 0, err
+	}
+	defer leases.Stop()
+	created := make(chan time.Time, 1)
+	go func() {
+		if event := <-leases.ResultChan(); event.Type == watch.Added {
+			created <- time.Now()
+		}
+	}()
+	began := time.Now()
+	if err := t.start(ctx); err != nil {
+		return 0, 0, err
+	}
+	if err := t.replica.WaitReady(ctx); err != nil {
+		return 0, 0, err
+	}
+	toReady = time.Since(began)
+	select {
+	case at := <-created:
+		return toReady, at.Sub(began), nil
+	case <-ctx.Done():
+		return 0, 0, ctx.Err()
+	case <-time.After(sandbox.Patience):
+		return 0, 0, errors.New("the product has not taken its Lease")
+	}
+}
+
+// idleSpell is what the product used and wrote while only heartbeats happened.
+type idleSpell struct {
+	usage
+	share  float64
+	writes requests
+}
+
+func (t *trial) watchIdle(ctx context.Context) (spell idleSpell, err error) {
+	earlier, err := t.requests(ctx)
+	if err != nil {
+		return spell, err
+	}
+	var before, after usages
+	var took time.Duration
+	heartbeats, err := t.withHeartbeats(ctx, func() (err error) {
+		began := time.Now()
+		if before, err = t.usages(); err != nil {
+			return err
+		}
+		sleep(ctx, t.window)
+		after, err = t.usages()
+		took = time.Since(began)
+		return err
+	})
+	if err != nil {
+		return spell, err
+	}
+	// The API server counts a request only after it has answered.
+	sleep(ctx, 100*time.Millisecond)
+	sent, err := t.requests(ctx)
+	if err != nil {
+		return spell, err
+	}
+	spell = idleSpell{after.controller, (after.controller.cpu - before.controller.cpu) / took.Seconds(), sent.minus(earlier, heartbeats).where(request.writes)}
+	t.logf("heartbeats a second: %.1f of Nodes, %.0f of Leases", float64(heartbeats[statusReport])/took.Seconds(), float64(heartbeats[leaseRenewal])/took.Seconds())
+	t.logf("CPU seconds: %s", after.cpuSince(before))
+	t.logf("writes by the product:%s", spell.writes.list(1))
+	return spell, nil
+}
