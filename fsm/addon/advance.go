@@ -16,7 +16,7 @@ const ledgerPoll = time.Second
 // advance ends the steps that have ended, and applies the first one that is due.
 func (d *decision) advance() step {
 	if d.seen.Broken != "" {
-		d.fail(Problem{ReasonBroken, d.seen.Broken})
+		d.fail(Problem{reasonBroken, d.seen.Broken})
 		return d.rest()
 	}
 	if d.collect(); !d.Run.Running() {
@@ -53,7 +53,7 @@ func (d *decision) advance() step {
 	if len(awaited) == 0 {
 		return d.stay(Blocked, fmt.Sprintf("%s would roll a DaemonSet: %s", phrase.Few(blocked, 3), d.seen.Blocked))
 	}
-	return d.stay(Awaiting, "waiting for "+phrase.Few(awaited, 3))
+	return d.stay(awaiting, "waiting for "+phrase.Few(awaited, 3))
 }
 
 // collect looks at the steps under way. Readiness counts even if it is seen late, as after a restart.
@@ -72,7 +72,7 @@ func (d *decision) collect() {
 			return
 		case a.Deadline.Remaining(d.now) == 0:
 			why := cmp.Or(a.Problem.Message, seen.Message, "its writes did not finish")
-			d.fail(Problem{ReasonDeadline, fmt.Sprintf("not done within %s: %s", a.Deadline.Span, why)}, a.Step)
+			d.fail(Problem{reasonDeadline, fmt.Sprintf("not done within %s: %s", a.Deadline.Span, why)}, a.Step)
 			return
 		}
 		d.wakeAt(a.Deadline)
@@ -87,7 +87,7 @@ func (d *decision) apply(index int, seen Observation) step {
 	a.Applied, a.Attempts, a.Next, a.Hold = false, a.Attempts+1, fsm.Deadline{}, a.Hold || seen.Rolls
 	d.wakeAt(a.Deadline)
 	name := d.seen.Plan.StepName(index)
-	return d.move(Applying, "applying "+name, &Effect{Step: index, Name: name})
+	return d.move(applying, "applying "+name, &Effect{Step: index, Name: name})
 }
 
 const (
@@ -102,7 +102,7 @@ func (d *decision) repair() step {
 	if a := d.Repair; a != nil {
 		if a.Hold && a.Applied && seen.Verdict == Waiting && a.Deadline.Remaining(d.now) > 0 {
 			d.wakeAt(a.Deadline)
-			return d.stay(Repairing, seen.Message)
+			return d.stay(repairing, seen.Message)
 		}
 		// Whoever changes the objects back at once gets ever fewer answers.
 		calm := firstCalm
@@ -113,7 +113,7 @@ func (d *decision) repair() step {
 		return d.rest()
 	}
 	switch {
-	case seen.Verdict != Due || slices.Contains([]fsm.State{Starting, Applying, Awaiting, Blocked}, d.state):
+	case seen.Verdict != Due || slices.Contains([]fsm.State{Starting, applying, awaiting, Blocked}, d.state):
 	case d.Calm.Remaining(d.now) > 0:
 		d.wakeAt(d.Calm)
 	case seen.Rolls && d.seen.Blocked != "":
@@ -121,7 +121,7 @@ func (d *decision) repair() step {
 	default:
 		d.Repair = &Active{Step: Repair, Deadline: fsm.After(d.now, d.seen.StepDeadline), Attempts: 1, Hold: seen.Rolls}
 		d.wakeAt(d.Repair.Deadline)
-		return d.move(Repairing, seen.Message, &Effect{Step: Repair, Name: d.seen.Plan.StepName(Repair)})
+		return d.move(repairing, seen.Message, &Effect{Step: Repair, Name: d.seen.Plan.StepName(Repair)})
 	}
 	return d.rest()
 }

@@ -198,7 +198,7 @@ func (d *decision) fail(problem Problem, steps ...int) {
 func (d *decision) rest() step {
 	switch run := d.Run; {
 	case d.Refusal != "":
-		return d.stay(Invalid, d.Refusal)
+		return d.stay(invalid, d.Refusal)
 	case run.Serial == 0:
 		return step{Wake: d.wake}
 	case run.Failure != nil:
@@ -208,7 +208,7 @@ func (d *decision) rest() step {
 	case d.Owed != nil:
 		return d.stay(Failed, fmt.Sprintf("%s is complete, but %s still needs a retry", run.Title(), d.Owed.Title()))
 	}
-	return d.stay(Ready, d.Run.Title()+" is complete")
+	return d.stay(ready, d.Run.Title()+" is complete")
 }
 
 func (d *decision) note(format string, values ...any) {

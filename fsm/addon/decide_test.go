@@ -23,16 +23,16 @@ func TestStrategies(t *testing.T) {
 	} {
 		r := newRig(t, plan(c.plan, phase("p", c.phases, "a", "b"), phase("q", c.phases, "c", "d")))
 		r.verdicts[0] = Waiting
-		r.expect(Awaiting, "waiting for p/a", c.first)
+		r.expect(awaiting, "waiting for p/a", c.first)
 		delete(r.verdicts, 0)
-		r.expect(Ready, "plan deploy is complete", strings.TrimSpace(c.rest+" converge prune"))
+		r.expect(ready, "plan deploy is complete", strings.TrimSpace(c.rest+" converge prune"))
 	}
 }
 
 func TestNothingIsPrunedBeforeTheRevisionIsReady(t *testing.T) {
 	r := fourSteps(t)
 	r.verdicts[Converge] = Waiting
-	r.expect(Awaiting, "converge", "a b c d converge")
+	r.expect(awaiting, "converge", "a b c d converge")
 	r.now = r.now.Add(time.Minute)
 	r.expect(Failed, "step converge: not done within 1m0s", "")
 }
@@ -44,13 +44,13 @@ func TestA1ANewSpecSupersedesAFailedOrStuckPlan(t *testing.T) {
 	clear(r.results)
 	r.verdicts[2] = Waiting
 	r.edit("deploy", "second")
-	r.expect(Awaiting, "p/c", "a b c")
+	r.expect(awaiting, "p/c", "a b c")
 
 	r.facts.Generation, r.facts.Refusal = 9, "bad template"
-	r.expect(Awaiting, "the spec is refused", "")
+	r.expect(awaiting, "the spec is refused", "")
 	clear(r.verdicts)
 	r.edit("deploy", "third")
-	r.expect(Ready, "complete", "a b c d converge prune")
+	r.expect(ready, "complete", "a b c d converge prune")
 }
 
 func TestA3RetryResumesAtTheFailedStep(t *testing.T) {
@@ -59,7 +59,7 @@ func TestA3RetryResumesAtTheFailedStep(t *testing.T) {
 	r.expect(Failed, "step p/b: as observed", "a b")
 	clear(r.verdicts)
 	r.ask(Retry, "")
-	r.expect(Ready, "complete", "b c d converge prune")
+	r.expect(ready, "complete", "b c d converge prune")
 	if run := r.record.Data.Run; run.Serial != 1 || len(run.Retries) != 1 || run.Retries[1] != 1 {
 		t.Errorf("got %+v", run)
 	}
@@ -72,7 +72,7 @@ func TestRule03ALostEffectRepeatsOnlyItsStep(t *testing.T) {
 		r.step()
 	}
 	clear(r.results)
-	r.expect(Ready, "complete", "a b c c d converge prune")
+	r.expect(ready, "complete", "a b c c d converge prune")
 }
 
 func TestAnEffectInFlightIsOnlyEverStopped(t *testing.T) {
@@ -99,7 +99,7 @@ func TestErrorsBackOffUntilTheDeadline(t *testing.T) {
 	r := fourSteps(t)
 	r.results[0] = fsm.Result{Outcome: fsm.Failed, Code: CodeRetry, Detail: "the webhook is down"}
 	for pause := firstPause; pause < 20*time.Second; pause *= 2 {
-		r.expect(Awaiting, "the webhook is down", "a")
+		r.expect(awaiting, "the webhook is down", "a")
 		r.wakesIn(pause)
 		r.now = r.wake
 	}
@@ -110,14 +110,14 @@ func TestErrorsBackOffUntilTheDeadline(t *testing.T) {
 func TestRule12DeadlinesSurviveTheClock(t *testing.T) {
 	r := fourSteps(t)
 	r.verdicts[0] = Waiting
-	r.expect(Awaiting, "p/a", "a")
+	r.expect(awaiting, "p/a", "a")
 	r.now = r.now.Add(-time.Hour)
-	r.expect(Awaiting, "the clock was set back", "")
+	r.expect(awaiting, "the clock was set back", "")
 	r.wakesIn(time.Minute)
 	// A step that became ready while no process ran has not failed.
 	r.now = r.now.Add(2 * time.Hour)
 	clear(r.verdicts)
-	r.expect(Ready, "complete", "b c d converge prune")
+	r.expect(ready, "complete", "b c d converge prune")
 }
 
 func TestRule02ADaemonSetRollsUnderAHold(t *testing.T) {
@@ -128,12 +128,12 @@ func TestRule02ADaemonSetRollsUnderAHold(t *testing.T) {
 	r.expect(Blocked, "", "")
 	r.wakesIn(ledgerPoll)
 	r.facts.Blocked = ""
-	r.expect(Awaiting, "p/b", "b")
+	r.expect(awaiting, "p/b", "b")
 	if until := r.record.Data.HoldUntil(); !until.Equal(r.now.Add(time.Minute)) {
 		t.Errorf("the hold ends at %v", until)
 	}
 	r.verdicts[1], r.verdicts[2] = Done, Waiting
-	if r.expect(Awaiting, "p/c", "c"); !r.record.Data.HoldUntil().IsZero() {
+	if r.expect(awaiting, "p/c", "c"); !r.record.Data.HoldUntil().IsZero() {
 		t.Error("the hold has outlived its step")
 	}
 }
@@ -141,11 +141,11 @@ func TestRule02ADaemonSetRollsUnderAHold(t *testing.T) {
 func TestRequestedPlans(t *testing.T) {
 	r := newRig(t, plan(true, phase("p", true, "a")))
 	r.verdicts[0] = Waiting
-	r.expect(Awaiting, "", "a")
+	r.expect(awaiting, "", "a")
 	r.ask(RunPlan, "backup")
-	r.expect(Awaiting, "refused: plan deploy is running", "")
+	r.expect(awaiting, "refused: plan deploy is running", "")
 	r.ask(RunPlan, "deploy")
-	r.expect(Awaiting, "", "a")
+	r.expect(awaiting, "", "a")
 	r.ask(Abort, "")
 	r.expect(Failed, "aborted", "")
 
@@ -154,52 +154,52 @@ func TestRequestedPlans(t *testing.T) {
 	r.ask(RunPlan, "backup")
 	r.expect(Failed, "plan backup is complete, but plan deploy still needs a retry", "a")
 	r.ask(Retry, "")
-	r.expect(Ready, "plan deploy", "a converge prune")
+	r.expect(ready, "plan deploy", "a converge prune")
 
 	r.verdicts[0] = Waiting
 	r.ask(RunPlan, "backup")
-	r.expect(Awaiting, "", "a")
+	r.expect(awaiting, "", "a")
 	r.edit("update", "second")
-	if r.expect(Awaiting, "", ""); r.record.Data.Generation != 1 {
+	if r.expect(awaiting, "", ""); r.record.Data.Generation != 1 {
 		t.Error("a spec that waits was shown as observed")
 	}
 	clear(r.verdicts)
-	r.expect(Ready, "plan update", "a converge prune")
+	r.expect(ready, "plan update", "a converge prune")
 }
 
 func TestDeletionPreemptsAndCanBeGivenUp(t *testing.T) {
 	r := newRig(t, plan(true, phase("p", true, "a")))
 	r.verdicts[0] = Waiting
-	r.expect(Awaiting, "", "a")
+	r.expect(awaiting, "", "a")
 	r.facts.Deleting, r.facts.Cleanup, r.verdicts[0] = true, "cleanup", Fatal
 	r.expect(Failed, "plan cleanup has failed", "a")
 	r.verdicts[0], r.verdicts[Remove] = Done, Waiting
 	r.ask(Retry, "")
-	r.expect(Awaiting, "remove", "a remove")
+	r.expect(awaiting, "remove", "a remove")
 	r.ask(Abort, "")
 	r.expect(Removed, "left behind", "")
 }
 
 func TestRepairsSlowDownInAFight(t *testing.T) {
 	r := newRig(t, Plan{})
-	r.expect(Ready, "", "converge prune")
+	r.expect(ready, "", "converge prune")
 	r.verdicts[Repair] = Due
 	for _, seconds := range []time.Duration{1, 2, 4, 8} {
-		r.expect(Ready, "", "repair")
+		r.expect(ready, "", "repair")
 		r.step()
 		r.wakesIn(seconds * time.Second)
 		r.now = r.wake
 	}
 	r.now = r.now.Add(time.Hour)
-	r.expect(Ready, "", "repair")
+	r.expect(ready, "", "repair")
 	r.wakesIn(time.Second)
 
 	r.now, r.rolls, r.facts.Blocked = r.wake, []int{Repair}, "fencing"
-	r.expect(Ready, "", "")
+	r.expect(ready, "", "")
 	r.facts.Blocked = ""
 	r.step()
 	r.verdicts[Repair] = Waiting
-	if r.expect(Repairing, "", "repair"); r.record.Data.HoldUntil().IsZero() {
+	if r.expect(repairing, "", "repair"); r.record.Data.HoldUntil().IsZero() {
 		t.Error("a repair rolls a DaemonSet without a hold")
 	}
 }
@@ -250,7 +250,7 @@ func TestRandomHistories(t *testing.T) {
 		r.verdicts, r.results, r.facts.Blocked, r.facts.Request = nil, nil, "", Request{}
 		r.edit("deploy", "last")
 		r.now = r.now.Add(time.Hour)
-		if r.settle(); r.record.State != Ready || r.record.Data.Run.Inputs != "last" {
+		if r.settle(); r.record.State != ready || r.record.Data.Run.Inputs != "last" {
 			t.Fatalf("seed %d ends with %s", seed, r.encoded())
 		}
 	}

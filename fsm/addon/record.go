@@ -113,9 +113,9 @@ type Problem struct {
 
 // Reasons that the machine gives for a failure. Observations and results bring others.
 const (
-	ReasonDeadline = "DeadlineExceeded"
-	ReasonAborted  = "Aborted"
-	ReasonBroken   = "CannotRebuild"
+	reasonDeadline = "DeadlineExceeded"
+	reasonAborted  = "Aborted"
+	reasonBroken   = "CannotRebuild"
 )
 
 // Failure is why a run ended, and at which steps.

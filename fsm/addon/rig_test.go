@@ -30,7 +30,7 @@ func phase(name string, serial bool, steps ...string) Phase { return Phase{name,
 
 func newRig(t *testing.T, shape Plan) *rig {
 	r := &rig{
-		T: t, record: Record{State: New}, now: time.Unix(1e9, 0).UTC(), facts: Facts{StepDeadline: time.Minute, Plan: shape},
+		T: t, record: Record{State: initial}, now: time.Unix(1e9, 0).UTC(), facts: Facts{StepDeadline: time.Minute, Plan: shape},
 		verdicts: map[int]Verdict{}, results: map[int]fsm.Result{},
 	}
 	r.edit("deploy", "first")

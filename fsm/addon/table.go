@@ -10,22 +10,22 @@ import "node-orchestrator.dev/orchestrator/fsm"
 
 // The states.
 const (
-	New       fsm.State = "New"
+	initial   fsm.State = "New"
 	Starting  fsm.State = "Starting"  // a run is chosen, and its inputs are being recorded
-	Applying  fsm.State = "Applying"  // a step's writes are in flight
-	Awaiting  fsm.State = "Awaiting"  // steps wait for readiness, or for their next attempt
+	applying  fsm.State = "Applying"  // a step's writes are in flight
+	awaiting  fsm.State = "Awaiting"  // steps wait for readiness, or for their next attempt
 	Blocked   fsm.State = "Blocked"   // a DaemonSet may not roll while nodes are disrupted
-	Ready     fsm.State = "Ready"     // the plan is complete
-	Repairing fsm.State = "Repairing" // drift is being undone, or a certificate renewed
-	Invalid   fsm.State = "Invalid"   // the spec is refused, and no plan runs
+	ready     fsm.State = "Ready"     // the plan is complete
+	repairing fsm.State = "Repairing" // drift is being undone, or a certificate renewed
+	invalid   fsm.State = "Invalid"   // the spec is refused, and no plan runs
 	Failed    fsm.State = "Failed"    // until a retry, a rollback or a new spec
 	Removed   fsm.State = "Removed"   // the finalizer may go
 )
 
 // eventInto names the one event that leads to each state.
 var eventInto = map[fsm.State]fsm.Event{
-	Starting: "start", Applying: "apply", Awaiting: "await", Blocked: "block", Ready: "complete",
-	Repairing: "repair", Invalid: "refuse", Failed: "fail", Removed: "remove",
+	Starting: "start", applying: "apply", awaiting: "await", Blocked: "block", ready: "complete",
+	repairing: "repair", invalid: "refuse", Failed: "fail", Removed: "remove",
 }
 
 var table = newTable()
@@ -36,14 +36,14 @@ func Machine() fsm.Machine[Data, Facts, Effect] {
 }
 
 func newTable() *fsm.Table {
-	running := []fsm.State{Starting, Applying, Awaiting, Blocked}
-	resting := []fsm.State{Ready, Repairing, Invalid, Failed}
+	running := []fsm.State{Starting, applying, awaiting, Blocked}
+	resting := []fsm.State{ready, repairing, invalid, Failed}
 	started := append(append([]fsm.State{}, running...), resting...)
-	all := append([]fsm.State{New}, started...)
+	all := append([]fsm.State{initial}, started...)
 	row := func(to fsm.State, from []fsm.State) fsm.Row { return fsm.Row{Event: eventInto[to], From: from, To: to} }
-	t, err := fsm.NewTable(New,
-		row(Starting, all), row(Applying, running), row(Awaiting, running), row(Blocked, running),
-		row(Ready, started), row(Failed, started), row(Invalid, all), row(Repairing, resting), row(Removed, all),
+	t, err := fsm.NewTable(initial,
+		row(Starting, all), row(applying, running), row(awaiting, running), row(Blocked, running),
+		row(ready, started), row(Failed, started), row(invalid, all), row(repairing, resting), row(Removed, all),
 	)
 	if err != nil {
 		panic(err) // The rows are constant, so any test finds this.

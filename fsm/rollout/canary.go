@@ -48,14 +48,14 @@ func (p *planner) trial(version string) *trial {
 	return t
 }
 
-func (t *trial) obstacle(m *Member) Obstacle {
+func (t *trial) obstacle(m *Member) update.Obstacle {
 	switch {
 	case t.passed, m.Candidate && len(t.running) < t.needed:
-		return Obstacle{}
+		return update.Obstacle{}
 	case t.hopeless:
-		return Obstacle{Reason: "AwaitingCanary", Message: "no node that may be a canary offers this update yet"}
+		return update.Obstacle{Reason: "AwaitingCanary", Message: "no node that may be a canary offers this update yet"}
 	case len(t.running) == 0:
-		return Obstacle{Reason: "AwaitingCanary", Message: "the canaries have yet to start"}
+		return update.Obstacle{Reason: "AwaitingCanary", Message: "the canaries have yet to start"}
 	}
-	return Obstacle{Reason: "AwaitingCanary", Message: "waiting for the canaries to pass: " + phrase.Few(t.running, 3)}
+	return update.Obstacle{Reason: "AwaitingCanary", Message: "waiting for the canaries to pass: " + phrase.Few(t.running, 3)}
 }

@@ -10,9 +10,6 @@ import (
 	"node-orchestrator.dev/orchestrator/internal/phrase"
 )
 
-// Obstacle is why a node waits.
-type Obstacle = update.Obstacle
-
 // Member is one of a policy's nodes.
 type Member struct {
 	Name string
@@ -23,7 +20,7 @@ type Member struct {
 	Since time.Time
 	Data  *update.Data
 	// Undriven is why the node is left alone, if it is.
-	Undriven Obstacle
+	Undriven update.Obstacle
 	// Fenced says that a remediation exists for the node.
 	Fenced bool
 	// Candidate says that it may be a canary.
@@ -86,32 +83,32 @@ func (f Fleet) Pool() *disruption.Pool {
 }
 
 // Hold says why a node that is under way to that version must not go on, if there is a reason.
-func (f Fleet) Hold(node, version string) Obstacle {
+func (f Fleet) Hold(node, version string) update.Obstacle {
 	if o := f.barred(version); o.Stands() {
 		return o
 	}
 	if o := f.standstill(); o.Stands() || node != f.OwnNode {
 		return o
 	}
-	return Obstacle{Reason: "OwnNode", Message: "the leader now runs on this node"}
+	return update.Obstacle{Reason: "OwnNode", Message: "the leader now runs on this node"}
 }
 
-func (f Fleet) barred(version string) Obstacle {
+func (f Fleet) barred(version string) update.Obstacle {
 	failure, bad := f.Record.Data.bad(version)
 	switch pinned := f.Spec.Pinned; {
 	case bad:
-		return Obstacle{Reason: "BadVersion", Message: fmt.Sprintf("version %s is barred, since it failed on node %s", version, failure.Node)}
+		return update.Obstacle{Reason: "BadVersion", Message: fmt.Sprintf("version %s is barred, since it failed on node %s", version, failure.Node)}
 	case pinned == "" || pinned == version:
-		return Obstacle{}
+		return update.Obstacle{}
 	case version == "":
-		return Obstacle{Reason: "VersionPinned", Message: "the policy pins version " + pinned + ", and the agent does not say which it would install"}
+		return update.Obstacle{Reason: "VersionPinned", Message: "the policy pins version " + pinned + ", and the agent does not say which it would install"}
 	default:
-		return Obstacle{Reason: "VersionPinned", Message: "the policy pins version " + pinned + ", and the node offers " + version}
+		return update.Obstacle{Reason: "VersionPinned", Message: "the policy pins version " + pinned + ", and the node offers " + version}
 	}
 }
 
 // standstill is what keeps all of the nodes waiting.
-func (f Fleet) standstill() Obstacle {
+func (f Fleet) standstill() update.Obstacle {
 	halt := f.Record.Data.Halt
 	// A failure counts from the node's own commit, before the rollout has recorded it.
 	if fresh := f.Record.Data.uncounted(failures(f.Spec.UID, f.Members)); halt == "" && len(fresh) > 0 {
@@ -119,11 +116,11 @@ func (f Fleet) standstill() Obstacle {
 	}
 	switch spec := f.Spec; {
 	case halt != "":
-		return Obstacle{Reason: "Halted", Message: "the rollout is halted, because " + halt}
+		return update.Obstacle{Reason: "Halted", Message: "the rollout is halted, because " + halt}
 	case spec.Pause != nil:
-		return Obstacle{Reason: "Paused", Message: fmt.Sprintf("the policy is paused (by %s): %s", spec.Pause.By, spec.Pause.Reason)}
+		return update.Obstacle{Reason: "Paused", Message: fmt.Sprintf("the policy is paused (by %s): %s", spec.Pause.By, spec.Pause.Reason)}
 	case f.Now.Before(spec.WindowStart):
-		return Obstacle{Reason: "OutsideWindow", Message: "the next window opens at " + phrase.Stamp(spec.WindowStart)}
+		return update.Obstacle{Reason: "OutsideWindow", Message: "the next window opens at " + phrase.Stamp(spec.WindowStart)}
 	}
-	return Obstacle{}
+	return update.Obstacle{}
 }

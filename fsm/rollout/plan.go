@@ -17,7 +17,7 @@ const ReasonNext = "Next"
 // Verdict is what a plan says of one node that is not up to date.
 type Verdict struct {
 	*Member
-	Obstacle
+	update.Obstacle
 	// Permit is set if the node may start now, with a claim that is judged by Pool.
 	Permit *update.Permit
 	Pool   *disruption.Pool
@@ -34,7 +34,7 @@ type Plan struct {
 
 // Plan works out who goes next. objection has the last word on a node that
 // could start, and is not asked about any other, since its answers cost requests.
-func (f Fleet) Plan(objection func(Member, *disruption.Pool) Obstacle) Plan {
+func (f Fleet) Plan(objection func(Member, *disruption.Pool) update.Obstacle) Plan {
 	var queue, others []*Member
 	underway := false
 	for i := range f.Members {
@@ -78,31 +78,31 @@ func (f Fleet) order(a, b *Member) int {
 }
 
 // unsettled says why it is not known that a node is up to date.
-func unsettled(m *Member) Obstacle {
+func unsettled(m *Member) update.Obstacle {
 	switch {
 	case m.Undriven.Stands():
 		return m.Undriven
 	case m.Markers.Resting() && m.AgentError != "":
-		return Obstacle{Reason: "CheckFailed", Message: fmt.Sprintf("the agent could not look for updates: %.300s", m.AgentError)}
+		return update.Obstacle{Reason: "CheckFailed", Message: fmt.Sprintf("the agent could not look for updates: %.300s", m.AgentError)}
 	case m.Markers.Resting():
-		return Obstacle{}
+		return update.Obstacle{}
 	case m.Data.Setback.Stands():
 		return m.Data.Setback
 	}
-	return Obstacle{Reason: "AwaitingAgent", Message: "the agent has not said yet whether there is an update"}
+	return update.Obstacle{Reason: "AwaitingAgent", Message: "the agent has not said yet whether there is an update"}
 }
 
 type planner struct {
 	Fleet
 	plan       Plan
 	pool       *disruption.Pool
-	standstill Obstacle
+	standstill update.Obstacle
 	trials     map[string]*trial
-	objection  func(Member, *disruption.Pool) Obstacle
+	objection  func(Member, *disruption.Pool) update.Obstacle
 	// started are the nodes that this plan lets start, in addition to the pool's unavailable ones.
 	started []string
 	// noRoom is what every node in service is told once the budget is full. No later start can add to started.
-	noRoom Obstacle
+	noRoom update.Obstacle
 	// othersFirst says that some node is under way, or will be.
 	othersFirst bool
 }
@@ -130,7 +130,7 @@ func (p *planner) judge(v *Verdict) {
 		return
 	}
 	if v.Name == p.OwnNode {
-		v.Obstacle = Obstacle{Reason: "OwnNode", Message: "the leader runs on this node, so it goes last"}
+		v.Obstacle = update.Obstacle{Reason: "OwnNode", Message: "the leader runs on this node, so it goes last"}
 		if p.plan.HandOver = !p.othersFirst; p.plan.HandOver {
 			v.Message = "the leader runs on this node; waiting for a standby on another node to take over"
 		}
@@ -144,37 +144,37 @@ func (p *planner) judge(v *Verdict) {
 	if p.othersFirst = true; !slices.Contains(p.pool.Unavailable, v.Name) {
 		p.started = append(p.started, v.Name)
 	}
-	v.Obstacle = Obstacle{Reason: ReasonNext, Message: "nothing keeps the node from starting"}
+	v.Obstacle = update.Obstacle{Reason: ReasonNext, Message: "nothing keeps the node from starting"}
 	if p.Record.State == Rolling && v.State == update.Waiting {
 		v.Permit, v.Pool = permit, &pool
 	}
 }
 
 // unfit is what is wrong with the node itself.
-func (p *planner) unfit(m *Member) Obstacle {
+func (p *planner) unfit(m *Member) update.Obstacle {
 	switch barred := p.barred(m.Offered); {
 	case m.Fenced:
-		return Obstacle{Reason: "Remediating", Message: "a remediation exists for the node"}
+		return update.Obstacle{Reason: "Remediating", Message: "a remediation exists for the node"}
 	case !m.Ready:
-		return Obstacle{Reason: "NotReady", Message: "the node is not Ready"}
+		return update.Obstacle{Reason: "NotReady", Message: "the node is not Ready"}
 	case m.BootID == "":
-		return Obstacle{Reason: "NoBootID", Message: "the Node shows no boot ID, so its reboot could not be verified"}
+		return update.Obstacle{Reason: "NoBootID", Message: "the Node shows no boot ID, so its reboot could not be verified"}
 	case barred.Stands():
 		return barred
 	case m.Data.Retry.Remaining(p.Now) > 0:
 		p.wakeAt(m.Data.Retry.At)
-		return Obstacle{Reason: m.Data.Setback.Reason, Message: m.Data.Setback.Message + "; the node is skipped until " + phrase.Stamp(m.Data.Retry.At)}
+		return update.Obstacle{Reason: m.Data.Setback.Reason, Message: m.Data.Setback.Message + "; the node is skipped until " + phrase.Stamp(m.Data.Retry.At)}
 	}
-	return Obstacle{}
+	return update.Obstacle{}
 }
 
 // full says whether the budget has room for the node. One that is out of service anyway does not count twice.
-func (p *planner) full(node string) Obstacle {
+func (p *planner) full(node string) update.Obstacle {
 	used := len(p.pool.Unavailable) + len(p.started)
 	_, counted := slices.BinarySearch(p.pool.Unavailable, node)
 	switch {
 	case counted && used <= p.pool.MaxUnavailable, used < p.pool.MaxUnavailable:
-		return Obstacle{}
+		return update.Obstacle{}
 	case counted:
 		return p.overBudget(node, used-1)
 	case !p.noRoom.Stands():
@@ -183,7 +183,7 @@ func (p *planner) full(node string) Obstacle {
 	return p.noRoom
 }
 
-func (p *planner) overBudget(node string, used int) Obstacle {
+func (p *planner) overBudget(node string, used int) update.Obstacle {
 	message := fmt.Sprintf("maxUnavailable is %d", p.pool.MaxUnavailable)
 	if used > 0 {
 		const few = 4
@@ -191,5 +191,5 @@ func (p *planner) overBudget(node string, used int) Obstacle {
 		names = slices.DeleteFunc(names, func(name string) bool { return name == node })
 		message += "; down, cordoned or being updated: " + phrase.FewOf(names, 3, used)
 	}
-	return Obstacle{Reason: "MaxUnavailable", Message: message}
+	return update.Obstacle{Reason: "MaxUnavailable", Message: message}
 }

@@ -36,7 +36,7 @@ func (m *Member) end(failure string) {
 }
 
 func (f *Fleet) plan() Plan {
-	return f.Plan(func(Member, *disruption.Pool) Obstacle { return Obstacle{} })
+	return f.Plan(func(Member, *disruption.Pool) update.Obstacle { return update.Obstacle{} })
 }
 
 func (p Plan) String() string {
@@ -114,7 +114,7 @@ func TestPlansWakeForWindowsAndBackoffs(t *testing.T) {
 	if plan := f.plan(); plan.String() != "a:OutsideWindow" || !plan.Wake.Equal(f.Spec.WindowStart) {
 		t.Error(plan, plan.Wake)
 	}
-	f.Members[0].Data.Retry, f.Members[0].Data.Setback = fsm.After(now, time.Minute), Obstacle{Reason: "DrainBlocked"}
+	f.Members[0].Data.Retry, f.Members[0].Data.Setback = fsm.After(now, time.Minute), update.Obstacle{Reason: "DrainBlocked"}
 	if plan := f.plan(); plan.String() != "a:DrainBlocked" || !plan.Wake.Equal(now.Add(time.Minute)) {
 		t.Error(plan, plan.Wake)
 	}

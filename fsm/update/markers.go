@@ -10,12 +10,11 @@ type Action string
 
 // The actions, as they are spelled on a Node.
 const (
-	NoAction   Action = "unknown"
-	Stabilize  Action = "stabilize"
-	ResetState Action = "reset-state"
-	Prepare    Action = "prepare-update"
-	Perform    Action = "perform-update"
-	Reboot     Action = "reboot-update"
+	NoAction  Action = "unknown"
+	Stabilize Action = "stabilize"
+	Prepare   Action = "prepare-update"
+	Perform   Action = "perform-update"
+	Reboot    Action = "reboot-update"
 )
 
 // Progress says how the agent's active step is going.

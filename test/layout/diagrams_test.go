@@ -1,8 +1,6 @@
 package layout_test
 
 import (
-	"flag"
-	"os"
 	"strings"
 	"testing"
 
@@ -12,23 +10,6 @@ import (
 	"node-orchestrator.dev/orchestrator/fsm/rollout"
 	"node-orchestrator.dev/orchestrator/fsm/update"
 )
-
-//go:generate go test -run TestDiagrams|TestFieldReference . -update
-
-var rewrite = flag.Bool("update", false, "rewrite the generated pages")
-
-// generated checks that the file at path, from the repository's root, holds page.
-func generated(t *testing.T, path, page string) {
-	t.Helper()
-	if *rewrite {
-		if err := os.WriteFile(root+"/"+path, []byte(page), 0o644); err != nil {
-			t.Fatal(err)
-		}
-	}
-	if written, err := os.ReadFile(root + "/" + path); string(written) != page {
-		t.Fatalf("%s differs from the code (%v); run `make generate`", path, err)
-	}
-}
 
 // TestDiagrams keeps the documented state diagrams equal to the tables.
 func TestDiagrams(t *testing.T) {

@@ -2,19 +2,10 @@ package layout_test
 
 import (
 	"go/ast"
-	"go/parser"
-	"go/token"
-	"io/fs"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
-)
-
-const (
-	root   = "../.."
-	module = "node-orchestrator.dev/orchestrator/"
 )
 
 // rules say what the packages under a directory may import besides the standard
@@ -43,31 +34,6 @@ var banned = map[string]string{
 	"internal/testbed":               "the product must not depend on its simulators",
 	"sigs.k8s.io/controller-runtime": "the product uses client-go's informers and workqueue directly",
 	"k8s.io/client-go/informers":     "it links every API group's client, which costs memory",
-}
-
-func within(path, dir string) bool { return path == dir || strings.HasPrefix(path, dir+"/") }
-
-// product visits every source file that is not a test.
-func product(t *testing.T, visit func(path string, file *ast.File)) {
-	count := 0
-	err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		name := strings.TrimPrefix(filepath.ToSlash(path), root+"/")
-		if err == nil && entry.IsDir() && (name == "test" || name == "internal/testbed" || name == ".git" || name == ".cache") {
-			return fs.SkipDir
-		}
-		if err != nil || !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") {
-			return err
-		}
-		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution)
-		if err == nil {
-			count++
-			visit(name, file)
-		}
-		return err
-	})
-	if err != nil || count == 0 {
-		t.Fatalf("read %d files: %v", count, err)
-	}
 }
 
 func TestImports(t *testing.T) {

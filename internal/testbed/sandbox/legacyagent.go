@@ -61,7 +61,7 @@ func markersOf(node *corev1.Node) update.Markers {
 
 func legacyActs(m update.Markers) bool {
 	expected := map[update.Action]update.Action{
-		update.NoAction: update.Stabilize, update.ResetState: update.Stabilize, update.Stabilize: update.Stabilize,
+		update.NoAction: update.Stabilize, "reset-state": update.Stabilize, update.Stabilize: update.Stabilize,
 		update.Prepare: update.Perform, update.Perform: update.Reboot, update.Reboot: update.Reboot,
 	}[m.Active]
 	if m.Progress == update.NoProgress {

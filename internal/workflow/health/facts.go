@@ -8,9 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
@@ -220,35 +218,4 @@ func earlier(check *Check) machine.Storm {
 		storm.Cooling = machine.InstantOf(meta.FindStatusCondition(check.Status.Conditions, healthapi.ConditionCooldown).LastTransitionTime.Time)
 	}
 	return storm
-}
-
-func excluded(node *corev1.Node) bool { return node.Labels[healthapi.ExcludeLabel] == "true" }
-
-func isQuarantine(taint corev1.Taint) bool { return taint.Key == own.QuarantineTaint }
-
-// Quarantined reports whether the node has exceeded the fence limit, and nobody has lifted that.
-func Quarantined(node *corev1.Node) bool { return slices.ContainsFunc(node.Spec.Taints, isQuarantine) }
-
-func fencesIn(annotations map[string]string) (fences []time.Time) {
-	for text := range strings.SplitSeq(annotations[own.FencesAnnotation], ",") {
-		if at, err := time.Parse(time.RFC3339, text); err == nil {
-			fences = append(fences, at)
-		}
-	}
-	return fences
-}
-
-// Matters reports whether a change to a trimmed Node can alter a decision.
-// A heartbeat cannot, nor a fence's taints, nor the steps of an update.
-func Matters(before, after *corev1.Node) bool {
-	if before == nil || after == nil {
-		return true
-	}
-	_, was := before.Annotations[healthapi.ConfirmedHealthyAnnotation]
-	_, is := after.Annotations[healthapi.ConfirmedHealthyAnnotation]
-	return before.UID != after.UID || Quarantined(before) != Quarantined(after) || !maps.Equal(before.Labels, after.Labels) ||
-		was != is || before.Annotations[own.FencesAnnotation] != after.Annotations[own.FencesAnnotation] ||
-		!slices.EqualFunc(before.Status.Conditions, after.Status.Conditions, func(a, b corev1.NodeCondition) bool {
-			return a.Type == b.Type && a.Status == b.Status && a.LastTransitionTime.Equal(&b.LastTransitionTime)
-		})
 }

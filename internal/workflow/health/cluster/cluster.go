@@ -181,10 +181,3 @@ func staleIfTaken(err error) error {
 	}
 	return err
 }
-
-func ignoreNotFound(err error) error {
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
-}

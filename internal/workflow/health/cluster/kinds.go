@@ -16,7 +16,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/tools/cache"
@@ -206,69 +205,4 @@ func trim(o *health.Object, isTemplate bool) {
 func matters(before, after *health.Object) bool {
 	return !reflect.DeepEqual(health.Describe(before), health.Describe(after)) || !maps.Equal(before.GetLabels(), after.GetLabels()) ||
 		!maps.Equal(before.GetAnnotations(), after.GetAnnotations()) || !reflect.DeepEqual(before.GetOwnerReferences(), after.GetOwnerReferences())
-}
-
-// Objects implements health.Caches.
-func (c *Cluster) Objects(ctx context.Context, name health.Kind) (objects []*health.Object, namespaced bool, err error) {
-	s, err := c.served(ctx, name)
-	if err != nil {
-		return nil, false, err
-	}
-	for _, item := range s.store.List() {
-		objects = append(objects, item.(*health.Object))
-	}
-	return objects, s.namespaced, nil
-}
-
-// GetObject implements health.API.
-func (c *Cluster) GetObject(ctx context.Context, name health.Kind, namespace, object string) (*health.Object, error) {
-	s, err := c.served(ctx, name)
-	if unserved := (*health.Unserved)(nil); errors.As(err, &unserved) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	return kube.Found(s.in(namespace).Get(ctx, object, metav1.GetOptions{}))
-}
-
-func (c *Cluster) clientFor(ctx context.Context, o *health.Object) (dynamic.ResourceInterface, error) {
-	s, err := c.served(ctx, health.Kind{APIVersion: o.GetAPIVersion(), Name: o.GetKind()})
-	if err != nil {
-		return nil, err
-	}
-	return s.in(o.GetNamespace()), nil
-}
-
-// CreateObject implements health.API.
-func (c *Cluster) CreateObject(ctx context.Context, o *health.Object) error {
-	client, err := c.clientFor(ctx, o)
-	if err == nil {
-		_, err = client.Create(ctx, o, metav1.CreateOptions{})
-	}
-	return err
-}
-
-// AnnotateObject implements health.API.
-func (c *Cluster) AnnotateObject(ctx context.Context, o *health.Object, annotations map[string]*string) error {
-	client, err := c.clientFor(ctx, o)
-	if err != nil {
-		return err
-	}
-	var patch annotationPatch
-	patch.Metadata.UID, patch.Metadata.Annotations = o.GetUID(), annotations
-	body, err := json.Marshal(patch)
-	if err == nil {
-		_, err = client.Patch(ctx, o.GetName(), types.MergePatchType, body, metav1.PatchOptions{})
-	}
-	return ignoreNotFound(err)
-}
-
-// DeleteObject implements health.API.
-func (c *Cluster) DeleteObject(ctx context.Context, o *health.Object) error {
-	client, err := c.clientFor(ctx, o)
-	if err != nil {
-		return err
-	}
-	return ignoreNotFound(client.Delete(ctx, o.GetName(), metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(o.GetUID()))}))
 }

@@ -143,7 +143,7 @@ func (in *Installing) Busy() string {
 	case status.State == string(machine.Failed):
 		in.ask(own.RetryAnnotation, "true")
 	}
-	if a.DeletionTimestamp != nil || a.Status.State != string(machine.Ready) || a.Status.ObservedGeneration != a.Generation {
+	if a.DeletionTimestamp != nil || a.Status.State != "Ready" || a.Status.ObservedGeneration != a.Generation {
 		return fmt.Sprintf("the Addon is in state %q: %s", a.Status.State, a.Status.Message)
 	}
 	for _, step := range plans["deploy"] {

@@ -37,7 +37,7 @@ func (in *Installing) addonWritten(before, after *api.Addon) {
 	switch {
 	case before == nil:
 		in.histories[string(after.UID)] = &history{
-			last: machine.Record{State: machine.New}, committed: map[[2]uint64]bool{}, stamps: map[string]string{},
+			last: machine.Record{State: machine.Machine().Table.Initial()}, committed: map[[2]uint64]bool{}, stamps: map[string]string{},
 			jobs: map[string]bool{}, overwritten: map[string]bool{},
 		}
 	case after == nil:
