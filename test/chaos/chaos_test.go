@@ -2,46 +2,29 @@ package chaos
 
 import (
 	"context"
-	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"node-orchestrator.dev/orchestrator/internal/testbed/bmc"
 	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
 var (
-	remediationCount = flag.Int("remediations", 3*len(deck), "number of remediations")
-	faultCount       = flag.Int("faults", len(deck), "number of faults; the default deals every kind")
+	remediationCount = flag.Int("remediations", len(deck), "number of hand-made remediations; health checks and drills add theirs")
+	faultCount       = flag.Int("faults", len(deck), "number of faults of the main replicas; the default deals every kind")
 	seedFlag         = flag.Uint64("seed", 1, "seed of the faults' kinds, targets and lengths; 0 picks one")
 )
 
 const (
 	leaseDuration = 3 * time.Second
 	agentTimeout  = 2 * time.Second
-	maxMachines   = 24
+	// lull is how long an act's work may go on after its last fault.
+	lull = 2 * sandbox.Patience
 )
-
-type world struct {
-	cluster      *sandbox.Cluster
-	remediations *sandbox.RemediationClient
-	replicas     []*sandbox.Replica
-	hosts        []*host
-	auditLog     string
-
-	powerChanged chan struct{} // holds a token once any machine's power has changed
-	// A worker that finds a request here pauses its next remediation's first query, and replies with the pause.
-	ambushes chan chan<- *bmc.Pause
-	inFlight atomic.Int64
-	finished atomic.Int64
-}
 
 func TestChaos(t *testing.T) {
 	if *faultCount < 1 || *remediationCount < *faultCount {
@@ -52,100 +35,98 @@ func TestChaos(t *testing.T) {
 		seed = rand.Uint64()
 	}
 	t.Logf("seed %d", seed)
-	rng := rand.New(rand.NewPCG(seed, 0))
-	w := newWorld(t, rng)
+	w := newWorld(t, seed)
 	began := time.Now()
 
-	ctx, stop := context.WithCancelCause(t.Context())
 	var workers sync.WaitGroup
-	defer workers.Wait()
-	defer stop(nil)
 	jobs := make(chan int, *remediationCount)
-	for _, h := range w.hosts {
-		workers.Go(func() {
-			if err := w.work(ctx, h, jobs); err != nil {
-				t.Error(err)
-				stop(fmt.Errorf("stopped by the failure on %s", h.Name))
-			}
-		})
+	for _, m := range w.machines {
+		w.spawn(&workers, func() error { return w.work(m, jobs) })
 	}
-
-	tally, err := w.injectFaults(ctx, t, rng, jobs)
+	for act := 0; act*len(deck) < *faultCount && w.ctx.Err() == nil; act++ {
+		w.play(act, jobs)
+	}
 	close(jobs)
-	if err != nil {
-		stop(err)
-		t.Error(err)
-	}
-	limit := time.AfterFunc(sandbox.Patience, func() { stop(fmt.Errorf("not done %s after the last fault", sandbox.Patience)) })
-	defer limit.Stop()
-	workers.Wait()
+	w.await(&workers)
 	if !t.Failed() {
-		sandbox.Eventually(t, w.ledgerDrained)
+		sandbox.Eventually(t, w.nothingLeft)
 		time.Sleep(agentTimeout) // for a stray command to arrive, if there is one
 	}
-	w.judge(t)
-	if w.finished.Load() != int64(*remediationCount) {
-		t.Errorf("%d of %d remediations finished", w.finished.Load(), *remediationCount)
-	}
-	t.Logf("%d remediations on %d machines in %s; %s", w.finished.Load(), len(w.hosts), time.Since(began).Round(time.Second), tally)
+	w.judge()
+	t.Logf("main replicas: %s; %s", w.main, w.moments)
+	t.Logf("add-on replicas: %s", w.addons)
+	t.Logf("%d machines in %s", len(w.machines)+len(w.hosts), time.Since(began).Round(time.Second))
 }
 
-func newWorld(t *testing.T, rng *rand.Rand) *world {
-	w := &world{powerChanged: make(chan struct{}, 1), ambushes: make(chan chan<- *bmc.Pause, 1)}
-	var auditArgs []string
-	w.auditLog, auditArgs = auditPodDeletions(t)
-	auditArgs = append(auditArgs, "--enable-priority-and-fairness=false") // the API server's CPU sets the pace
-	w.cluster = sandbox.ForTest(t, sandbox.Options{CRDs: []string{"deploy/crds"}, APIServerArgs: auditArgs})
-	w.remediations = w.cluster.Remediations(metav1.NamespaceDefault)
-
-	for i := range min(maxMachines, *remediationCount) {
-		// A quarter of the machines still have a fresh Lease when they are fenced.
-		h := &host{freshLease: i%4 == 0}
-		opts := sandbox.MachineOptions{Name: fmt.Sprint("node-", i), Rack: fmt.Sprint("rack-", i%5), Heartbeat: 10 * time.Second}
-		if h.freshLease {
-			opts.Heartbeat = time.Second
+// play deals the deck once to the main replicas. Meanwhile every host hangs once and is
+// updated once, and the add-on is upgraded again and again. The act then waits for that
+// work, since endless fencing would keep a DaemonSet from ever rolling.
+func (w *world) play(act int, jobs chan<- int) {
+	var work sync.WaitGroup
+	w.updatesDue.Store(int64(len(w.hosts)))
+	for i, h := range w.hosts {
+		steps := [2]func() error{
+			func() error { return w.update(h, act, i == act%len(w.hosts)) },
+			func() error { return w.hang(h, act) },
 		}
-		var err error
-		if h.Machine, err = w.cluster.AddMachine(t.Context(), opts); err != nil {
-			t.Fatal(err)
-		}
-		faults := bmc.Faults{Latency: between(rng, 5*time.Millisecond, 80*time.Millisecond)}
-		if i%3 == 0 {
-			faults.OffDelay = between(rng, 50*time.Millisecond, 300*time.Millisecond)
-		}
-		h.SetFaults(faults)
-		h.OnChange(func(bool) {
-			select {
-			case w.powerChanged <- struct{}{}:
-			default:
+		first := count((i+2*act)%3 == 2) // A hung host takes an update's place in the budget, so few hang first.
+		w.spawn(&work, func() error {
+			if err := steps[first](); err != nil {
+				return err
 			}
+			return steps[1-first]()
 		})
-		w.hosts = append(w.hosts, h)
 	}
-
-	for _, node := range []string{"home-a", "home-b"} {
-		r, err := w.cluster.StartReplica(t.Context(), sandbox.ReplicaOptions{
-			NodeName: node, Proxied: true, Args: []string{fmt.Sprint("--lease-duration=", leaseDuration)},
-		})
-		if err != nil {
-			t.Fatal(err)
+	storm, calm := context.WithCancel(w.ctx)
+	w.spawn(&work, func() (err error) {
+		for err = w.upgrade(); err == nil && storm.Err() == nil; {
+			err = w.upgrade()
 		}
-		w.replicas = append(w.replicas, r)
+		return err
+	})
+	for i := act * len(deck); i < min((act+1)*len(deck), *faultCount) && w.ctx.Err() == nil; i++ {
+		w.check(w.strikeBatch(i, jobs))
 	}
-	return w
+	calm()
+	w.await(&work)
 }
 
-func (w *world) ledgerDrained(ctx context.Context) error {
-	cm, err := w.cluster.Core.ConfigMaps(sandbox.Namespace).Get(ctx, "node-orchestrator-ledger", metav1.GetOptions{})
+// check fails the test, and has all other work stop and say where it was.
+func (w *world) check(err error) {
 	if err != nil {
-		return err
+		w.t.Error(err)
+		w.stop(errors.New("stopped by another failure"))
 	}
-	var ledger struct{ Claims *[]json.RawMessage }
-	text := cm.Data["ledger.json"]
-	if err := json.Unmarshal([]byte(text), &ledger); err != nil || ledger.Claims == nil || len(*ledger.Claims) > 0 {
-		return fmt.Errorf("the ledger has not drained: %s", text)
+}
+
+func (w *world) spawn(group *sync.WaitGroup, work func() error) { group.Go(func() { w.check(work()) }) }
+
+func (w *world) await(group *sync.WaitGroup) {
+	limit := time.AfterFunc(lull, func() { w.stop(fmt.Errorf("not done %s after the last fault", lull)) })
+	defer limit.Stop()
+	group.Wait()
+}
+
+// poll is sandbox.Wait for what may rightly take until the end of the act.
+func (w *world) poll(check func() error) error {
+	for {
+		err := check()
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-w.ctx.Done():
+			return fmt.Errorf("%w: %w", context.Cause(w.ctx), err)
+		case <-time.After(50 * time.Millisecond):
+		}
 	}
-	return nil
+}
+
+func expect(holds bool, format string, args ...any) error {
+	if holds {
+		return nil
+	}
+	return fmt.Errorf(format, args...)
 }
 
 func between(rng *rand.Rand, low, high time.Duration) time.Duration {

@@ -9,9 +9,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"node-orchestrator.dev/orchestrator/internal/testbed/bmc"
@@ -51,75 +51,107 @@ var deck = []fault{
 	{"wipe", 0, 200 * time.Millisecond, (*sandbox.Replica).WipeData, start},
 }
 
-type tally struct {
-	kinds                                       map[string]int
-	onLeader, beforeOff, midRun, withMachineOff int
-	takeovers                                   int32
+// pair is two replicas that share a Lease. One goroutine at a time strikes it.
+type pair struct {
+	lease    string
+	replicas [2]*sandbox.Replica
+	rng      *rand.Rand
+	order    []int
+
+	kinds            map[string]int
+	faults, onLeader int
+	takeovers        int32
 }
 
-func (t tally) String() string {
-	return fmt.Sprintf("%d faults %v: %d on the leader, %d just before an off, %d with a remediation in flight, %d with a machine off; the Lease changed hands %d times",
-		*faultCount, t.kinds, t.onLeader, t.beforeOff, t.midRun, t.withMachineOff, t.takeovers)
+func (p *pair) String() string {
+	return fmt.Sprintf("%d faults %v, %d on the leader; the Lease changed hands %d times", p.faults, p.kinds, p.onLeader, p.takeovers)
 }
 
-// injectFaults releases the remediations in batches, and strikes each batch once.
-func (w *world) injectFaults(ctx context.Context, t *testing.T, rng *rand.Rand, jobs chan<- int) (tally, error) {
-	sum := tally{kinds: map[string]int{}}
-	var order []int
-	for i, released := 0, 0; i < *faultCount; i++ {
-		if i%len(deck) == 0 {
-			order = rng.Perm(len(deck))
-		}
-		f := deck[order[i%len(deck)]]
-		delay, length := between(rng, 0, 150*time.Millisecond), between(rng, f.shortest, f.longest)
-		onLeader := i < len(deck) || rng.IntN(8) > 0
-		beforeOff := rng.IntN(2) == 0
+func (w *world) startPair(lease string, rng *rand.Rand, opts sandbox.ReplicaOptions) *pair {
+	p := &pair{lease: lease, rng: rng, kinds: map[string]int{}}
+	opts.Proxied, opts.Args = true, []string{fmt.Sprint("--lease-duration=", leaseDuration)}
+	for i, node := range []string{"home-a", "home-b"} {
+		var err error
+		opts.NodeName = node
+		p.replicas[i], err = w.cluster.StartReplica(w.ctx, opts)
+		w.must(err)
+	}
+	return p
+}
 
-		if err := w.catchUp(ctx, released); err != nil {
-			return sum, err
-		}
-		upTo := (i + 1) * *remediationCount / *faultCount
-		struck, err := w.aim(ctx, beforeOff, func() {
-			for ; released < upTo; released++ {
-				jobs <- released
-			}
-		})
-		if err != nil {
-			return sum, err
-		}
-		leader, takeovers, err := w.leader(ctx)
-		if err != nil {
-			return sum, err
-		}
-		time.Sleep(delay)
+// strike deals the pair its next fault, calls meanwhile once that has begun, and returns when both replicas are ready again.
+func (w *world) strike(p *pair, meanwhile func() error) error {
+	if p.faults%len(deck) == 0 {
+		p.order = p.rng.Perm(len(deck))
+	}
+	f := deck[p.order[p.faults%len(deck)]]
+	delay, length := between(p.rng, 0, 150*time.Millisecond), between(p.rng, f.shortest, f.longest)
+	onLeader := p.faults < len(deck) || p.rng.IntN(8) > 0
+	leader, err := w.leader(p)
+	if err != nil {
+		return err
+	}
+	time.Sleep(delay)
 
-		target, role := w.replicas[leader], "leader"
-		if !onLeader {
-			target, role = w.replicas[1-leader], "standby"
-		}
-		inFlight := w.inFlight.Load()
-		sum.kinds[f.name]++
-		sum.takeovers = takeovers
-		sum.onLeader += count(onLeader)
-		sum.beforeOff += count(beforeOff)
-		sum.midRun += count(inFlight > 0)
-		sum.withMachineOff += count(slices.ContainsFunc(w.hosts, func(h *host) bool { return !h.IsOn() }))
-		t.Logf("%s fault %d: %s of %s (%s) for %s; %d in flight, %d finished",
-			time.Now().Format("15:04:05.000"), i+1, f.name, target.Name, role, length.Round(time.Millisecond), inFlight, w.finished.Load())
-		if err := f.begin(target); err != nil {
-			return sum, err
-		}
-		struck()
-		time.Sleep(length)
-		if err := f.end(target); err != nil {
-			return sum, err
-		}
-		// Neither replica may die of its own accord, whatever was done to it.
-		if err := errors.Join(w.replicas[0].WaitReady(ctx), w.replicas[1].WaitReady(ctx)); err != nil {
-			return sum, err
+	target, role := p.replicas[leader], "leader"
+	if !onLeader {
+		target, role = p.replicas[1-leader], "standby"
+	}
+	p.faults++
+	p.kinds[f.name]++
+	p.onLeader += count(onLeader)
+	w.t.Logf("%s %s fault %d: %s of %s (%s) for %s; %d remediations in flight, %d finished", time.Now().Format("15:04:05.000"),
+		p.lease, p.faults, f.name, target.Name, role, length.Round(time.Millisecond), w.inFlight.Load(), w.finished.Load())
+	if err := errors.Join(f.begin(target), meanwhile()); err != nil {
+		return err
+	}
+	time.Sleep(length)
+	if err := f.end(target); err != nil {
+		return err
+	}
+	// Neither replica may die of its own accord, whatever was done to it.
+	return errors.Join(p.replicas[0].WaitReady(w.ctx), p.replicas[1].WaitReady(w.ctx))
+}
+
+// moments counts what was under way when the main replicas were struck.
+type moments struct{ beforeOff, machineOff, hostHung, hostUpdating int }
+
+func (m moments) String() string {
+	return fmt.Sprintf("%d came just before an off, %d with a machine off, %d with a host hung and %d with a host being updated",
+		m.beforeOff, m.machineOff, m.hostHung, m.hostUpdating)
+}
+
+// strikeBatch releases the hand-made remediations that belong to fault i, and strikes the main replicas once.
+func (w *world) strikeBatch(i int, jobs chan<- int) error {
+	from, upTo := i**remediationCount / *faultCount, (i+1)**remediationCount / *faultCount
+	if err := w.catchUp(w.ctx, from); err != nil {
+		return err
+	}
+	beforeOff, stage := w.main.rng.IntN(3) > 0, []func(*corev1.Node) bool{updating, cordoned}[w.main.rng.IntN(2)]
+	struck, release := func() {}, func() {
+		for job := from; job < upTo; job++ {
+			jobs <- job
 		}
 	}
-	return sum, nil
+	var err error
+	// Some faults wait for an update, which would otherwise get nowhere until they stop.
+	if i%len(deck)%3 == 0 && w.updatesDue.Load() > 0 {
+		release()
+		beforeOff, err = false, w.awaitUpdate(stage)
+	} else {
+		struck, err = w.aim(w.ctx, beforeOff, release)
+	}
+	if err != nil {
+		return err
+	}
+	return w.strike(w.main, func() error {
+		w.moments.beforeOff += count(beforeOff)
+		w.moments.machineOff += count(slices.ContainsFunc(w.everyMachine(), func(m *machine) bool { return !m.IsOn() }))
+		w.moments.hostHung += count(slices.ContainsFunc(w.hosts, func(h *host) bool { return h.hung.Load() }))
+		w.moments.hostUpdating += count(slices.ContainsFunc(w.hosts, func(h *host) bool { return updating(w.node(h.Name)) }))
+		struck()
+		return nil
+	})
 }
 
 // aim calls release, and returns at the moment to strike: either just after a
@@ -152,6 +184,14 @@ func (w *world) aim(ctx context.Context, beforeOff bool, release func()) (struck
 	}
 }
 
+// awaitUpdate returns once a host's update is at that stage, or the act has none left.
+func (w *world) awaitUpdate(stage func(*corev1.Node) bool) error {
+	return sandbox.Wait(w.ctx, func(context.Context) error {
+		reached := slices.ContainsFunc(w.hosts, func(h *host) bool { return stage(w.node(h.Name)) })
+		return expect(reached || w.updatesDue.Load() == 0, "no update gets under way")
+	})
+}
+
 // catchUp holds the next fault back while the replicas are far behind. Otherwise
 // the faults would all strike the same few remediations, and the rest run in peace.
 func (w *world) catchUp(ctx context.Context, released int) error {
@@ -164,25 +204,25 @@ func (w *world) catchUp(ctx context.Context, released int) error {
 	})
 }
 
-// leader returns the index of the replica that holds the Lease, and how often the Lease has changed hands.
-func (w *world) leader(ctx context.Context) (index int, takeovers int32, err error) {
-	err = sandbox.Wait(ctx, func(ctx context.Context) error {
-		lease, err := w.cluster.Coordination.Leases(sandbox.Namespace).Get(ctx, "node-orchestrator", metav1.GetOptions{})
+// leader returns the index of the replica that holds the pair's Lease, and notes how often that has changed hands.
+func (w *world) leader(p *pair) (index int, err error) {
+	err = sandbox.Wait(w.ctx, func(ctx context.Context) error {
+		lease, err := w.cluster.Coordination.Leases(sandbox.Namespace).Get(ctx, p.lease, metav1.GetOptions{})
 		if err != nil {
 			return err
 		}
 		if holder := lease.Spec.HolderIdentity; holder != nil && *holder != "" {
-			index = slices.IndexFunc(w.replicas, func(r *sandbox.Replica) bool {
+			index = slices.IndexFunc(p.replicas[:], func(r *sandbox.Replica) bool {
 				identity, err := os.ReadFile(filepath.Join(r.DataDir, "identity"))
 				return err == nil && strings.Contains(*holder, strings.TrimSpace(string(identity)))
 			})
-			if takeovers = *lease.Spec.LeaseTransitions; index >= 0 {
+			if p.takeovers = *lease.Spec.LeaseTransitions; index >= 0 {
 				return nil
 			}
 		}
-		return errors.New("neither replica holds the Lease")
+		return fmt.Errorf("neither replica holds the Lease %s", p.lease)
 	})
-	return index, takeovers, err
+	return index, err
 }
 
 func count(b bool) int {

@@ -1,7 +1,9 @@
 package chaos
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,7 +13,11 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"node-orchestrator.dev/orchestrator/internal/nodelease"
 	"node-orchestrator.dev/orchestrator/internal/testbed/bmc"
+	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
 const auditPolicy = `
@@ -56,29 +62,93 @@ func (w *world) podDeletions(t *testing.T) map[string][]time.Time {
 	return times
 }
 
-func (w *world) judge(t *testing.T) {
-	deletions := w.podDeletions(t)
-	var cycles, offs, ons, violations int
+func (w *world) everyMachine() []*machine {
+	all := slices.Clone(w.machines)
 	for _, h := range w.hosts {
-		log := h.Log()
-		cycles += log.Count(bmc.Transition, bmc.Off)
-		offs += log.Count(bmc.Command, bmc.Off)
-		ons += log.Count(bmc.Command, bmc.On)
-		for _, r := range slices.Backward(h.rounds) {
+		all = append(all, h.machine)
+	}
+	return all
+}
+
+func (w *world) judge() {
+	t, deletions, causes := w.t, w.podDeletions(w.t), map[string]int{}
+	var all bmc.Log
+	var pods, reboots int
+	for _, m := range w.everyMachine() {
+		log := m.Log()
+		all = append(all, log...)
+		for _, r := range slices.Backward(m.rounds) {
 			own := log[r.logStart:]
-			log = log[:r.logStart]
-			if found := violationsOf(own, r.pods, deletions); r.finished && len(found) > 0 {
-				violations += len(found)
-				t.Errorf("%s on %s: %s\n%s%s", r.name, h.Name, strings.Join(found, "; "), own, w.logLines(r.name))
+			if log = log[:r.logStart]; !r.finished {
+				continue
+			}
+			causes[r.cause]++
+			pods += len(r.pods)
+			if found := violationsOf(own, r.pods, deletions); len(found) > 0 {
+				t.Errorf("%s on %s: %s\n%s%s", r.name, m.Name, strings.Join(found, "; "), own, w.logLines(r.name))
 			}
 		}
 		if len(log) > 0 {
-			violations++
-			t.Errorf("%s was touched with no remediation:\n%s", h.Name, log)
+			t.Errorf("%s was touched with no remediation:\n%s", m.Name, log)
 		}
 	}
-	t.Logf("the BMCs logged %d power cycles, from %d off and %d on commands; %d pods were deleted; %d violations",
-		cycles, offs, ons, len(deletions), violations)
+	if causes[byHand] != *remediationCount {
+		t.Errorf("%d of %d remediations finished", causes[byHand], *remediationCount)
+	}
+	for _, h := range w.hosts {
+		if reboots += h.os.Reboots(); h.os.Reboots() != h.releases {
+			t.Errorf("%s rebooted %d times for %d releases: %v", h.Name, h.os.Reboots(), h.releases, h.os.Commands())
+		}
+		if n := h.cutInReboot.Load(); n > 0 {
+			t.Errorf("%s lost its power %d times while it rebooted for an update:\n%s", h.Name, n, h.Log())
+		}
+	}
+	off, out := mostOff(all), int(w.mostCordoned.Load())
+	if off > w.maxFenced || out > w.maxUnavailable {
+		t.Errorf("%d machines were off at once and %d cordoned; the budgets are %d and %d", off, out, w.maxFenced, w.maxUnavailable)
+	}
+	if got, want := w.addon.steps(), stepsUpTo(w.addon.version); !slices.Equal(got, want) {
+		t.Errorf("the add-on's steps were\n%q, and not\n%q", got, want)
+	}
+	t.Logf("remediations: %v; the BMCs logged %d power cycles, from %d off and %d on commands; %d pods were released",
+		causes, all.Count(bmc.Transition, bmc.Off), all.Count(bmc.Command, bmc.Off), all.Count(bmc.Command, bmc.On), pods)
+	t.Logf("%d update reboots and %d add-on upgrades; at most %d of %d machines off at once, and %d of %d cordoned",
+		reboots, w.addon.version, off, w.maxFenced, out, w.maxUnavailable)
+}
+
+// mostOff is the most machines that were off at once, by their joined logs.
+func mostOff(all bmc.Log) (most int) {
+	off := 0
+	for _, e := range slices.SortedStableFunc(slices.Values(all), func(a, b bmc.Entry) int { return a.Time.Compare(b.Time) }) {
+		if e.Kind == bmc.Transition {
+			off += count(e.Action == bmc.Off) - count(e.Action == bmc.On)
+			most = max(most, off)
+		}
+	}
+	return most
+}
+
+// nothingLeft looks for a mark on a Node, a medik8s Lease, a remediation, a claim or a hold.
+func (w *world) nothingLeft(ctx context.Context) error {
+	nodes, nodesErr := w.cluster.Core.Nodes().List(ctx, metav1.ListOptions{})
+	leases, leasesErr := w.cluster.Coordination.Leases(nodelease.Namespace()).List(ctx, metav1.ListOptions{})
+	fars, farsErr := w.remediations.List(ctx, metav1.ListOptions{})
+	cm, err := w.cluster.Core.ConfigMaps(sandbox.Namespace).Get(ctx, "node-orchestrator-ledger", metav1.GetOptions{})
+	if err = errors.Join(err, nodesErr, leasesErr, farsErr); err != nil {
+		return err
+	}
+	for _, node := range nodes.Items {
+		err = errors.Join(err, expect(!cordoned(&node) && len(node.Spec.Taints) == 0 && !updating(&node),
+			"%s has the labels %v and the spec %+v", node.Name, node.Labels, node.Spec))
+	}
+	var ledger struct {
+		Claims *[]json.RawMessage
+		Addons struct{ Holds []json.RawMessage }
+	}
+	text := cm.Data["ledger.json"]
+	drained := json.Unmarshal([]byte(text), &ledger) == nil && ledger.Claims != nil && len(*ledger.Claims)+len(ledger.Addons.Holds) == 0
+	return errors.Join(err, expect(drained, "the ledger has not drained: %s", text),
+		expect(len(leases.Items) == 0, "Leases are left: %v", leases.Items), expect(len(fars.Items) == 0, "remediations are left: %v", fars.Items))
 }
 
 // violationsOf judges one remediation by its part of a BMC's log, which begins with the machine on.
@@ -99,11 +169,11 @@ func violationsOf(log bmc.Log, pods []string, deletions map[string][]time.Time) 
 	return found
 }
 
-// logLines returns what the replicas logged about one remediation.
+// logLines returns what the replicas logged about one remediation or node.
 func (w *world) logLines(name string) string {
-	about := regexp.MustCompile(`(?m)^.*/` + name + `\b.*$`)
+	about := regexp.MustCompile(`(?m)^.*"key":"(default/)?` + name + `".*$`)
 	var b strings.Builder
-	for _, r := range w.replicas {
+	for _, r := range w.main.replicas {
 		for _, line := range about.FindAllString(r.Log(), -1) {
 			fmt.Fprintf(&b, "%s: %s\n", r.Name, line)
 		}
@@ -135,5 +205,10 @@ func TestJudgeSeesEachViolation(t *testing.T) {
 		if got := violationsOf(c.log, []string{"p"}, map[string][]time.Time{"p": c.deleted}); len(got) != c.want {
 			t.Errorf("%s: want %d violations, got %q", c.name, c.want, got)
 		}
+	}
+	one := power(bmc.Off, bmc.On)
+	later := bmc.Log{{Time: at(30), Kind: bmc.Transition, Action: bmc.Off}}
+	if apart, together := mostOff(slices.Concat(later, one)), mostOff(slices.Concat(one, one)); apart != 1 || together != 2 {
+		t.Errorf("%d machines count as off at once when they take turns, and %d when both are", apart, together)
 	}
 }

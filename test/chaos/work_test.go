@@ -14,58 +14,84 @@ import (
 	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
 
-// host is a machine that fails and is remediated again and again.
-type host struct {
+// machine fails and is remediated again and again.
+type machine struct {
 	*sandbox.Machine
 	freshLease bool
-	rounds     []round
+	rounds     []*round
 }
 
 // round is one remediation. It owns its machine's log from logStart up to the next round's.
 type round struct {
 	name     string
+	cause    string
 	logStart int
 	pods     []string
 	finished bool
 }
 
-func (w *world) work(ctx context.Context, h *host, jobs <-chan int) error {
+// The causes of a round.
+const (
+	byHand   = "made by hand"
+	detected = "made by the health check"
+	drill    = "asked for during a reboot"
+)
+
+// runRound gives a machine its pods, and has do see its remediation through.
+func (w *world) runRound(m *machine, r *round, do func() error) (err error) {
+	r.logStart, m.rounds = len(m.Log()), append(m.rounds, r)
+	for _, pod := range r.pods {
+		_, failed := m.AddPod(w.ctx, metav1.NamespaceDefault, pod)
+		err = errors.Join(err, failed)
+	}
+	if err == nil {
+		err = do()
+	}
+	if err == nil {
+		err = w.backInService(w.ctx, m)
+	}
+	if r.finished = err == nil; err != nil {
+		return fmt.Errorf("%s on %s: %w\n%s%s", r.name, m.Name, err, m.Log()[r.logStart:], w.logLines(r.name))
+	}
+	return nil
+}
+
+func (w *world) work(m *machine, jobs <-chan int) error {
 	for job := range jobs {
 		name := fmt.Sprint("r", job)
-		h.rounds = append(h.rounds, round{name: name, logStart: len(h.Log()), pods: []string{name + "-a", name + "-b"}})
-		r := &h.rounds[len(h.rounds)-1]
 		select {
 		case reply := <-w.ambushes:
-			reply <- h.PauseStatus()
+			reply <- m.PauseStatus()
 		default:
 		}
-		if err := w.remediate(ctx, h, r); err != nil {
-			return fmt.Errorf("%s on %s: %w\n%s%s", name, h.Name, err, h.Log()[r.logStart:], w.logLines(name))
+		if err := w.runRound(m, &round{name: name, cause: byHand, pods: []string{name + "-a", name + "-b"}}, func() error {
+			if m.freshLease {
+				m.Hang()
+			} else if err := m.Fail(w.ctx); err != nil {
+				return err
+			}
+			return w.remediate(w.ctx, m, name)
+		}); err != nil {
+			return err
 		}
-		r.finished = true
 		w.finished.Add(1)
 	}
 	return nil
 }
 
-func (w *world) remediate(ctx context.Context, h *host, r *round) error {
-	if h.freshLease {
-		h.Hang()
-	} else if err := h.Fail(ctx); err != nil {
-		return err
+func fenceSpec(parameters map[string]string) fencing.FenceAgentsRemediationSpec {
+	return fencing.FenceAgentsRemediationSpec{
+		Agent: "fence_builtin_redfish", SharedParameters: parameters,
+		// Every fault may cost an attempt, and a new leader waits out the old one's timeout.
+		RetryCount: 1000, RetryInterval: "200ms", Timeout: agentTimeout.String(),
 	}
-	for _, pod := range r.pods {
-		if _, err := h.AddPod(ctx, metav1.NamespaceDefault, pod); err != nil {
-			return err
-		}
-	}
+}
+
+// remediate creates a remediation, waits for its success and deletes it.
+func (w *world) remediate(ctx context.Context, m *machine, name string) error {
 	far, err := w.remediations.Create(ctx, &fencing.FenceAgentsRemediation{
-		ObjectMeta: metav1.ObjectMeta{Name: r.name, Annotations: map[string]string{fencing.NodeNameAnnotation: h.Name}},
-		Spec: fencing.FenceAgentsRemediationSpec{
-			Agent: "fence_builtin_redfish", SharedParameters: h.Redfish.Params(),
-			// Every fault may cost an attempt, and a new leader waits out the old one's timeout.
-			RetryCount: 1000, RetryInterval: "200ms", Timeout: agentTimeout.String(),
-		},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{fencing.NodeNameAnnotation: m.Name}},
+		Spec:       fenceSpec(m.Redfish.Params()),
 	}, metav1.CreateOptions{})
 	if err != nil {
 		return err
@@ -76,13 +102,13 @@ func (w *world) remediate(ctx context.Context, h *host, r *round) error {
 	if far, err = w.until(ctx, far, restored); err != nil {
 		return fmt.Errorf("not finished: %w: %+v", err, far.Status.Conditions)
 	}
-	if err := w.remediations.Delete(ctx, r.name, metav1.DeleteOptions{}); err != nil {
+	if err := w.remediations.Delete(ctx, name, metav1.DeleteOptions{}); err != nil {
 		return err
 	}
 	if far, err = w.until(ctx, far, deleted); err != nil {
 		return fmt.Errorf("not deleted: %w: %v", err, far.Annotations)
 	}
-	return w.backInService(ctx, h)
+	return nil
 }
 
 type goal func(watch.EventType, *fencing.FenceAgentsRemediation) (bool, error)
@@ -122,16 +148,16 @@ func (w *world) until(ctx context.Context, far *fencing.FenceAgentsRemediation, 
 	return far, context.Cause(ctx)
 }
 
-func (w *world) backInService(ctx context.Context, h *host) error {
+func (w *world) backInService(ctx context.Context, m *machine) error {
 	var tainted error
 	err := sandbox.Wait(ctx, func(ctx context.Context) error {
-		node, err := w.cluster.Core.Nodes().Get(ctx, h.Name, metav1.GetOptions{})
+		node, err := w.cluster.Core.Nodes().Get(ctx, m.Name, metav1.GetOptions{})
 		switch {
 		case err != nil:
 			return err
 		case len(node.Spec.Taints) > 0:
 			tainted = fmt.Errorf("taints outlived the remediation: %v", node.Spec.Taints)
-		case !kube.Ready(node) || node.Status.NodeInfo.BootID != h.BootID():
+		case !kube.Ready(node) || node.Status.NodeInfo.BootID != m.BootID():
 			return errors.New("the node has not come back")
 		}
 		return nil
