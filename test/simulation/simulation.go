@@ -27,7 +27,15 @@ var Suites = []Suite{
 	{"remediation", fencing.Populate, 100, 80},
 	{"health", detection.Populate, 5, 30},
 	{"update", updating.Populate, 2, 20},
-	{"addon", installing.Populate, 1, 10},
+	{"addon", installing.Populate, 1, 7},
+	{"all", populateAll, 1, 5},
+}
+
+// populateAll has all four workflows act on the same nodes: what fences a node here is a real health check.
+func populateAll(w *world.World) {
+	u, f := updating.Furnish(w)
+	detection.Join(w, f, u.Leases)
+	installing.Join(w, u, f)
 }
 
 // Seeds is the suite's share of n seeds, rounded up.

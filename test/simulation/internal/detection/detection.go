@@ -36,6 +36,8 @@ type detection struct {
 	checks *world.Table[*health.Check]
 	made   *world.Table[*health.Object]
 	leases *world.Table[*coordinationv1.Lease]
+	// ours is nil where another vendor remediates. Otherwise made is a copy of its CRs.
+	ours *joined
 	setup
 	truth
 	templateLost bool
@@ -45,7 +47,14 @@ type detection struct {
 
 func nodeOf(o *health.Object) string     { return o.GetAnnotations()[fencing.NodeNameAnnotation] }
 func templateOf(o *health.Object) string { return o.GetAnnotations()[api.TemplateNameAnnotation] }
-func checkOf(o *health.Object) string    { return o.GetOwnerReferences()[0].Name }
+
+// checkOf is empty for a remediation that a person made.
+func checkOf(o *health.Object) string {
+	if owners := o.GetOwnerReferences(); len(owners) > 0 {
+		return owners[0].Name
+	}
+	return ""
+}
 
 func (d *detection) later(after time.Duration, do func()) {
 	d.planned++

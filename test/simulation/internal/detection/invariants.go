@@ -11,6 +11,7 @@ import (
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	machine "node-orchestrator.dev/orchestrator/fsm/health"
 	"node-orchestrator.dev/orchestrator/internal/kube"
+	"node-orchestrator.dev/orchestrator/internal/nodelease"
 	"node-orchestrator.dev/orchestrator/internal/workflow/health"
 )
 
@@ -147,7 +148,7 @@ func (d *detection) checkCreation(o *health.Object, heldUp bool) {
 	for _, other := range d.made.List() {
 		r := health.Describe(other)
 		switch {
-		case excused:
+		case excused, checkOf(other) == "": // A person may have got in since the last look.
 		case nodeOf(other) != node:
 			if w.Host(node).ControlPlane && checkOf(other) == checkOf(o) && !d.meddled[nodeOf(other)] {
 				w.Violate("one-control-plane-node", "%s is created while %s exists", o.GetName(), other.GetName())
@@ -189,7 +190,7 @@ func (d *detection) checkDeletion(o *health.Object) {
 
 func (d *detection) checkTakeover(lease *coordinationv1.Lease) {
 	expires := lease.Spec.RenewTime.Add(time.Duration(*lease.Spec.LeaseDurationSeconds) * time.Second)
-	if *lease.Spec.HolderIdentity == maintenance && d.w.Time().Before(expires) && d.w.ClockJumps == 0 {
-		d.w.Violate("lease-first", "the valid Lease %s is taken from %s", lease.Name, maintenance)
+	if holder := *lease.Spec.HolderIdentity; !strings.HasPrefix(holder, nodelease.CheckHolder("")) && d.w.Time().Before(expires) && d.w.ClockJumps == 0 {
+		d.w.Violate("lease-first", "the valid Lease %s is taken from %s", lease.Name, holder)
 	}
 }

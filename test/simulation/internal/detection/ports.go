@@ -100,6 +100,9 @@ var templates = map[string][]*health.Object{
 
 func (s *ports) Objects(_ context.Context, of health.Kind) ([]*health.Object, bool, error) {
 	if found := templates[of.Name]; found != nil && !s.templateLost {
+		if s.ours != nil {
+			found = []*health.Object{s.ours.template}
+		}
 		return found, true, nil
 	}
 	return slices.DeleteFunc(s.madeCache.List(), func(o *health.Object) bool { return o.GetKind() != of.Name }), true, nil
@@ -189,7 +192,7 @@ func (s *ports) CreateObject(ctx context.Context, o *health.Object) error {
 		}
 		s.w.Say(s.p.Replica.Name, "creates %s from %s for check %s", o.GetName(), templateOf(o), checkOf(o))
 		s.checkCreation(o, s.p.Freezes != freezes || !s.w.InTask() || s.p.Leading() != nil)
-		s.made.Create(o.DeepCopy())
+		s.create(o)
 		return nil
 	})
 }
@@ -206,7 +209,7 @@ func (s *ports) onObject(ctx context.Context, name string, o *health.Object, do 
 func (s *ports) AnnotateObject(ctx context.Context, o *health.Object, changes map[string]*string) error {
 	return s.onObject(ctx, "annotate remediation", o, func(key string) {
 		s.w.Say(s.p.Replica.Name, "annotates %s with %v", o.GetName(), slices.Collect(maps.Keys(changes)))
-		s.made.Edit(key, func(o *health.Object) { o.SetAnnotations(annotated(o.GetAnnotations(), changes)) })
+		s.annotate(key, changes)
 	})
 }
 
@@ -214,7 +217,7 @@ func (s *ports) DeleteObject(ctx context.Context, o *health.Object) error {
 	return s.onObject(ctx, "delete remediation", o, func(key string) {
 		s.w.Say(s.p.Replica.Name, "deletes %s", o.GetName())
 		s.checkDeletion(o)
-		s.made.Delete(key)
+		s.remove(key)
 	})
 }
 

@@ -112,20 +112,26 @@ func (d *detection) addFaults() {
 			return true
 		}})
 	}
+	// Beside fencing and updates, those bring the faults of nodes, remediations and Leases.
+	addAlone := func(name string, weight int, inject func(check, node string)) {
+		if d.ours == nil {
+			add(name, weight, inject)
+		}
+	}
 	span := func() time.Duration { return w.Between(time.Second, time.Minute) }
-	add("machine hangs", 5, func(_, node string) { d.hang(node) })
-	add("machine recovers", 6, func(_, _ string) {
+	addAlone("machine hangs", 5, func(_, node string) { d.hang(node) })
+	addAlone("machine recovers", 6, func(_, _ string) {
 		w.Say("node-1", "stops hanging")
 		w.Host("node-1").Hung = false
 	})
-	add("remediation deleted", 4, func(_, _ string) {
+	addAlone("remediation deleted", 4, func(_, _ string) {
 		for _, o := range d.made.List() {
 			w.Say("operator", "deletes %s", o.GetName())
 			d.meddled[nodeOf(o)] = true
 			d.made.Delete(informers.Key(o))
 		}
 	})
-	add("node's name reused", 3, func(_, node string) {
+	addAlone("node's name reused", 3, func(_, node string) {
 		w.Say("operator", "deletes Node %s", node)
 		w.Nodes.Delete(node)
 		d.later(w.Between(0, world.Pick(w, 10*time.Millisecond, 20*time.Second)), w.Host(node).Register)
@@ -144,8 +150,8 @@ func (d *detection) addFaults() {
 		d.setTemplateLost(true)
 		d.later(span(), func() { d.setTemplateLost(false) })
 	})
-	add("approval out of turn", 3, func(check, _ string) { d.approve(check, world.Pick(w, "east", "west")) })
-	add("another tool's Lease", 4, func(_, _ string) {
+	addAlone("approval out of turn", 3, func(check, _ string) { d.approve(check, world.Pick(w, "east", "west")) })
+	addAlone("another tool's Lease", 4, func(_, _ string) {
 		if d.leases.Create(&coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: "node-node-1"}, Spec: coordinationv1.LeaseSpec{
 			HolderIdentity: new(maintenance), RenewTime: new(metav1.NewMicroTime(w.Time())), LeaseDurationSeconds: new(int32(90)),
 		}}) {

@@ -18,7 +18,13 @@ func Populate(w *world.World) {
 	var f *fencing.Fencing
 	if w.Chance(40) {
 		u, f = updating.Furnish(w)
+		u.Watch()
 	}
+	Join(w, u, f)
+}
+
+// Join adds an add-on at random to a world, and plays the first of its storms.
+func Join(w *world.World, u *updating.Updating, f *fencing.Fencing) {
 	in := New(w, u, f)
 	if in.flaky = world.Pick(w, 0, 0, 30); w.Chance(15) {
 		in.spec.ParametersSecret = "parameters"

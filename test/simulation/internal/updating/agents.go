@@ -45,7 +45,6 @@ type host struct {
 
 	pods         int
 	blockedUntil time.Duration
-	lease        lease
 }
 
 func (u *Updating) addHost(of *world.Host, agent Agent) {

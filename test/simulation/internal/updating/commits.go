@@ -12,6 +12,7 @@ import (
 	"node-orchestrator.dev/orchestrator/fsm/disruption"
 	machine "node-orchestrator.dev/orchestrator/fsm/update"
 	"node-orchestrator.dev/orchestrator/internal/kube"
+	"node-orchestrator.dev/orchestrator/internal/nodelease"
 	"node-orchestrator.dev/orchestrator/test/simulation/internal/world"
 )
 
@@ -186,7 +187,7 @@ func (c commit) knew(name string, fact func(*corev1.Node) bool) bool {
 
 func (c commit) checkOrder(n *history) {
 	h, boot, wait := c.host(n.name), c.before.Status.NodeInfo.BootID, c.next.Data.Wait
-	claim, policy := c.w.Ledger.ClaimOn(n.name), c.policy
+	claim, policy, lease := c.w.Ledger.ClaimOn(n.name), c.policy, c.leaseOf(n.name)
 	gap := c.next.At.Sub(c.next.At.Truncate(24 * time.Hour))
 	switch {
 	case c.after.Annotations[api.OrderedBootAnnotation] != boot:
@@ -197,8 +198,8 @@ func (c commit) checkOrder(n *history) {
 		c.violate(n, "drained-first", "it is ordered to reboot with %d pods, and the cordon is %t", h.pods, c.after.Spec.Unschedulable)
 	case claim.UID != c.next.UID || claim.Shield.Before(wait.At):
 		c.violate(n, "shielded-first", "it is ordered to reboot until %s, and the ledger has %+v", wait.At, claim)
-	case c.w.ClockJumps == 0 && (h.lease.holder != us || h.lease.until.Before(wait.At)):
-		c.violate(n, "shielded-first", "it is ordered to reboot until %s, and its Lease is %+v", wait.At, h.lease)
+	case c.w.ClockJumps == 0 && (nodelease.Holder(lease) != nodelease.UpdateHolder || nodelease.Expiry(lease).Before(wait.At)):
+		c.violate(n, "shielded-first", "it is ordered to reboot until %s, and its Lease is %+v", wait.At, lease)
 	case (policy == nil || policy.DeletionTimestamp != nil || policy.Spec.Pause != nil) && policy == c.Policies.Get(PolicyName):
 		c.violate(n, "live-reads-authorise", "it is ordered to reboot, though the policy was paused or deleted")
 	case len(c.spec.Windows) > 0 && gap >= windowCloses && gap < windowOpens:

@@ -11,7 +11,6 @@ import (
 
 	api "node-orchestrator.dev/orchestrator/api/update/v1alpha1"
 	"node-orchestrator.dev/orchestrator/internal/drain"
-	"node-orchestrator.dev/orchestrator/internal/engine"
 	"node-orchestrator.dev/orchestrator/test/simulation/internal/world"
 )
 
@@ -75,55 +74,6 @@ func (s *ports) Drain(ctx context.Context, node string, o drain.Options, report 
 			return errors.New(blockers)
 		}
 	}
-}
-
-// lease is a node's medik8s Lease.
-type lease struct {
-	holder  string
-	until   time.Time
-	version int
-}
-
-const us = "the update workflow"
-
-func (s *ports) readLease(ctx context.Context, node string) (seen lease, other string, err error) {
-	seen, err = world.Read(ctx, s.p, "read medik8s lease", func() lease { return s.host(node).lease })
-	if seen.holder != us && s.p.Now().Before(seen.until) {
-		other = seen.holder
-	}
-	return seen, other, err
-}
-
-func (s *ports) writeLease(ctx context.Context, node string, seen, next lease) error {
-	return s.p.Write(ctx, "write medik8s lease", func() error {
-		h := s.host(node)
-		if h.lease.version != seen.version {
-			return engine.ErrStale
-		}
-		h.lease, h.lease.version = next, s.w.Serial()
-		return nil
-	})
-}
-
-func (s *ports) OtherHolder(ctx context.Context, node string) (string, error) {
-	_, other, err := s.readLease(ctx, node)
-	return other, err
-}
-
-func (s *ports) Hold(ctx context.Context, node, _ string, duration time.Duration) (string, error) {
-	seen, other, err := s.readLease(ctx, node)
-	if other != "" || err != nil {
-		return other, err
-	}
-	return "", s.writeLease(ctx, node, seen, lease{holder: us, until: s.p.Now().Add(duration)})
-}
-
-func (s *ports) Release(ctx context.Context, node string) error {
-	seen, _, err := s.readLease(ctx, node)
-	if seen.holder != us {
-		return err
-	}
-	return s.writeLease(ctx, node, seen, lease{})
 }
 
 // sick reports that a release raises an alert. Once the faults stop, that is silenced.

@@ -33,14 +33,15 @@ func Spec() api.NodeUpdatePolicySpec {
 
 // Populate fills an empty world at random, and plays the first of its storms.
 func Populate(w *world.World) {
-	Furnish(w)
+	u, _ := Furnish(w)
+	u.Watch()
 	// A rollout is long, and one storm would only ever meet its beginning.
 	w.RunFor(w.Between(0, world.Pick(w, 2*time.Second, 10*time.Second, time.Minute)))
 	w.Storm()
 	w.RunFor(w.Between(0, 2*time.Minute))
 }
 
-// Furnish adds hosts, replicas, a policy, a release and a health check, all at random.
+// Furnish adds hosts, replicas, a policy and a release, all at random. Something must then fence the nodes that fail.
 func Furnish(w *world.World) (*Updating, *fencing.Fencing) {
 	controlPlane := w.Chance(30)
 	for i := range 3 {
@@ -65,7 +66,6 @@ func Furnish(w *world.World) (*Updating, *fencing.Fencing) {
 	}
 	u.CreatePolicy(randomSpec(w))
 	u.Publish(world.Pick(w, Sound, Sound, Sound, Dead, Dead, Reverts, Sick))
-	u.Watch()
 	u.addFaults()
 	for _, call := range []string{"commit Draining", "commit Rebooting", "commit Rebooting", "commit Verifying", "write medik8s lease"} {
 		if w.Chance(30) {
@@ -136,17 +136,7 @@ func (u *Updating) addFaults() {
 	add("Node's checkpoint removed", 3, func(h *host) {
 		w.Nodes.Edit(h.Name, func(n *corev1.Node) { delete(n.Annotations, own.CheckpointAnnotation) })
 	})
-	add("Lease taken by another tool", 3, func(h *host) {
-		if !w.Time().Before(h.lease.until) {
-			theirs := lease{"another tool", w.Time().Add(span()), w.Serial()}
-			h.lease = theirs
-			w.After(theirs.until.Sub(w.Time()), func() {
-				if h.lease == theirs {
-					h.lease = lease{}
-				}
-			})
-		}
-	})
+	add("Lease taken by another tool", 3, func(h *host) { u.lendLease(h.Name, span) })
 	add("update aborted", 3, func(h *host) { u.askNode(h.Name, own.AbortAnnotation) })
 	add("alert", 3, func(*host) { u.alertUntil = w.Now() + span() })
 	add("new release", 2, func(*host) { u.Publish(world.Pick(w, Sound, Sound, Dead)) })

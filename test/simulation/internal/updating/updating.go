@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -33,6 +34,8 @@ const (
 // Updating is the update workflow's share of a world.
 type Updating struct {
 	Policies *world.Table[*update.Policy]
+	// Leases are the medik8s ones.
+	Leases *world.Table[*coordinationv1.Lease]
 	// Off keeps the workflow out of the processes that start from now on.
 	Off bool
 	// OnOrder, if set, sees each reboot order land.
@@ -59,7 +62,7 @@ type Updating struct {
 // New plugs the workflow into a world whose hosts are all there, and gives each the agent that pick returns.
 func New(w *world.World, f *fencing.Fencing, pick func() Agent) *Updating {
 	u := &Updating{
-		Policies: world.NewTable[*update.Policy](w), w: w, fencing: f,
+		Policies: world.NewTable[*update.Policy](w), Leases: world.NewTable[*coordinationv1.Lease](w), w: w, fencing: f,
 		releases: []*release{{version: "1.0.0"}}, nodes: map[string]*history{}, rollouts: map[string]*rolloutHistory{}, waits: map[string]wait{},
 	}
 	w.Tended = true

@@ -1,0 +1,80 @@
+package updating
+
+import (
+	"context"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+
+	"node-orchestrator.dev/orchestrator/internal/engine"
+	"node-orchestrator.dev/orchestrator/internal/nodelease"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/world"
+)
+
+// This file implements update.Leases.
+
+func (u *Updating) leaseOf(node string) *coordinationv1.Lease {
+	return u.Leases.Get(nodelease.Name(node))
+}
+
+// putLease is a compare-and-swap, or a creation if the Lease has no version.
+func (u *Updating) putLease(lease *coordinationv1.Lease) (err error) {
+	if lease.ResourceVersion != "" {
+		_, err = u.Leases.Swap(lease, func(next *coordinationv1.Lease) { next.Spec = lease.Spec })
+	} else if !u.Leases.Create(lease) {
+		err = engine.ErrStale
+	}
+	return err
+}
+
+// lendLease has another tool hold a node's Lease for a while, if that is free.
+func (u *Updating) lendLease(node string, span func() time.Duration) {
+	const holder = "another tool"
+	if u.w.Time().Before(nodelease.Expiry(u.leaseOf(node))) {
+		return
+	}
+	duration := span()
+	_ = u.putLease(nodelease.Take(u.leaseOf(node).DeepCopy(), node, "", holder, duration, u.w.Time())) // Nothing comes in between.
+	theirs := u.leaseOf(node)
+	u.w.After(duration, func() {
+		if u.leaseOf(node) == theirs {
+			u.Leases.Delete(theirs.Name)
+		}
+	})
+}
+
+func (s *ports) readLease(ctx context.Context, node string) (seen *coordinationv1.Lease, other string, err error) {
+	seen, err = world.Read(ctx, s.p, "read medik8s lease", func() *coordinationv1.Lease { return s.leaseOf(node) })
+	if holder := nodelease.Holder(seen); holder != nodelease.UpdateHolder && s.p.Now().Before(nodelease.Expiry(seen)) {
+		other = holder
+	}
+	return seen, other, err
+}
+
+func (s *ports) OtherHolder(ctx context.Context, node string) (string, error) {
+	_, other, err := s.readLease(ctx, node)
+	return other, err
+}
+
+func (s *ports) Hold(ctx context.Context, node, uid string, duration time.Duration) (string, error) {
+	seen, other, err := s.readLease(ctx, node)
+	if other != "" || err != nil {
+		return other, err
+	}
+	ours := nodelease.Take(seen.DeepCopy(), node, uid, nodelease.UpdateHolder, duration, s.p.Now())
+	return "", s.p.Write(ctx, "write medik8s lease", func() error { return s.putLease(ours) })
+}
+
+func (s *ports) Release(ctx context.Context, node string) error {
+	seen, _, err := s.readLease(ctx, node)
+	if nodelease.Holder(seen) != nodelease.UpdateHolder {
+		return err
+	}
+	return s.p.Write(ctx, "write medik8s lease", func() error {
+		if current := s.leaseOf(node); current != nil && current != seen {
+			return engine.ErrStale
+		}
+		s.Leases.Delete(seen.Name)
+		return nil
+	})
+}
