@@ -18,6 +18,7 @@ import (
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/informers"
 	"node-orchestrator.dev/orchestrator/internal/kube"
+	"node-orchestrator.dev/orchestrator/internal/nodelease"
 	"node-orchestrator.dev/orchestrator/internal/workflow/health"
 	"node-orchestrator.dev/orchestrator/test/simulation/internal/world"
 )
@@ -54,6 +55,10 @@ func checkOf(o *health.Object) string {
 		return owners[0].Name
 	}
 	return ""
+}
+
+func heldByCheck(lease *coordinationv1.Lease) bool {
+	return strings.HasPrefix(nodelease.Holder(lease), nodelease.CheckHolder(""))
 }
 
 func (d *detection) later(after time.Duration, do func()) {
@@ -169,7 +174,7 @@ func (d *detection) TearDown() {}
 
 // Audit implements world.Workflow.
 func (d *detection) Audit() {
-	if i := slices.IndexFunc(d.leases.List(), func(l *coordinationv1.Lease) bool { return *l.Spec.HolderIdentity != maintenance }); i >= 0 {
+	if i := slices.IndexFunc(d.leases.List(), heldByCheck); i >= 0 {
 		d.w.Violate("leases-drain", "we still hold %s", d.leases.List()[i].Name)
 	}
 	for _, check := range d.checks.List() {

@@ -190,7 +190,7 @@ func (d *detection) checkDeletion(o *health.Object) {
 
 func (d *detection) checkTakeover(lease *coordinationv1.Lease) {
 	expires := lease.Spec.RenewTime.Add(time.Duration(*lease.Spec.LeaseDurationSeconds) * time.Second)
-	if holder := *lease.Spec.HolderIdentity; !strings.HasPrefix(holder, nodelease.CheckHolder("")) && d.w.Time().Before(expires) && d.w.ClockJumps == 0 {
-		d.w.Violate("lease-first", "the valid Lease %s is taken from %s", lease.Name, holder)
+	if !heldByCheck(lease) && d.w.Time().Before(expires) && d.w.ClockJumps == 0 {
+		d.w.Violate("lease-first", "the valid Lease %s is taken from %s", lease.Name, nodelease.Holder(lease))
 	}
 }

@@ -45,6 +45,8 @@ type host struct {
 
 	pods         int
 	blockedUntil time.Duration
+	// strayLease says that our last write of its Lease was held up on its way.
+	strayLease bool
 }
 
 func (u *Updating) addHost(of *world.Host, agent Agent) {

@@ -11,7 +11,7 @@ import (
 	"node-orchestrator.dev/orchestrator/test/simulation/internal/world"
 )
 
-// This file implements update.Leases.
+// This file implements update.Leases, and judges them.
 
 func (u *Updating) leaseOf(node string) *coordinationv1.Lease {
 	return u.Leases.Get(nodelease.Name(node))
@@ -43,6 +43,17 @@ func (u *Updating) lendLease(node string, span func() time.Duration) {
 	})
 }
 
+// auditLease demands that no Lease of ours is left on a node, where it would keep a health check off until it expires.
+func (u *Updating) auditLease(h *host) {
+	switch {
+	case nodelease.Holder(u.leaseOf(h.Name)) != nodelease.UpdateHolder:
+	case h.strayLease:
+		u.w.Limit("a medik8s Lease held up by a freeze or the network until after its update")
+	default:
+		u.violate(u.historyOf(h.Name), "nothing-left-behind", "we still hold its medik8s Lease")
+	}
+}
+
 func (s *ports) readLease(ctx context.Context, node string) (seen *coordinationv1.Lease, other string, err error) {
 	seen, err = world.Read(ctx, s.p, "read medik8s lease", func() *coordinationv1.Lease { return s.leaseOf(node) })
 	if holder := nodelease.Holder(seen); holder != nodelease.UpdateHolder && s.p.Now().Before(nodelease.Expiry(seen)) {
@@ -62,7 +73,14 @@ func (s *ports) Hold(ctx context.Context, node, uid string, duration time.Durati
 		return other, err
 	}
 	ours := nodelease.Take(seen.DeepCopy(), node, uid, nodelease.UpdateHolder, duration, s.p.Now())
-	return "", s.p.Write(ctx, "write medik8s lease", func() error { return s.putLease(ours) })
+	heldUp := s.p.WatchDelay()
+	return "", s.p.Write(ctx, "write medik8s lease", func() error {
+		err := s.putLease(ours)
+		if err == nil {
+			s.host(node).strayLease = heldUp()
+		}
+		return err
+	})
 }
 
 func (s *ports) Release(ctx context.Context, node string) error {

@@ -224,6 +224,7 @@ func (u *Updating) TearDown() {
 func (u *Updating) Audit() {
 	for _, node := range u.w.Nodes.List() {
 		n := u.nodes[string(node.UID)]
+		u.auditLease(u.host(node.Name))
 		_, excluded := node.Labels[corev1.LabelNodeExcludeBalancers]
 		if _, claimed := node.Labels[update.ClaimLabel]; claimed || excluded || node.Spec.Unschedulable {
 			u.violate(n, "nothing-left-behind", "the labels are %v, and the cordon is %t", node.Labels, node.Spec.Unschedulable)
