@@ -3,6 +3,7 @@ package install_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -46,17 +47,22 @@ func checkUninstall(t *testing.T, s shell, binary string, replica *sandbox.Repli
 	for _, agent := range agents {
 		agent.Stop()
 	}
+	leaveMore(t, s)
 	everything := func() string {
-		return s.run(t, "kubectl", "get", "--all-namespaces", "-o=json", "nodes,fenceagentsremediations,nodeupdatepolicies,configmaps,leases")
+		return s.run(t, "kubectl", "get", "--all-namespaces", "-o=json", "nodes,fenceagentsremediations,nodeupdatepolicies,addons,configmaps,leases")
 	}
 	traces := []string{"far-finalizer", "node-orchestrator.dev/rollout", `"remediation.medik8s.io/fence-agents-remediation"`, "out-of-service",
-		"exclude-from-external-load-balancers", "node-orchestrator.dev/updating", "perform-update", "node-orchestrator-ledger", "os-version-ordered"}
+		"exclude-from-external-load-balancers", "node-orchestrator.dev/updating", "perform-update", "node-orchestrator-ledger", "os-version-ordered",
+		"node-orchestrator.dev/addon", "node-orchestrator.dev/unanswered"}
 
 	listed := s.run(t, binary, "uninstall", "--dry-run")
 	if _, err := s.try(binary, "uninstall"); err == nil {
 		t.Error("it went on without a confirmation")
 	}
-	for _, want := range []string{"Node ours: retract the update, uncordon", "Warning: machine off was left off", "Lease node-orchestrator/node-orchestrator: delete"} {
+	for _, want := range []string{
+		"Node ours: retract the update, uncordon", "Lease node-orchestrator/node-orchestrator: delete", "Warning: machine off was left off",
+		"Warning: machine dark may still be off, and nothing will power it on (remediation default/dark, device 127.0.0.1:623)",
+	} {
 		if !strings.Contains(listed, want) {
 			t.Errorf("the list lacks %q:\n%s", want, listed)
 		}
@@ -76,5 +82,40 @@ func checkUninstall(t *testing.T, s shell, binary string, replica *sandbox.Repli
 	if got := s.run(t, "kubectl", "get", "nodes", "-o=jsonpath={range .items[*]}{.metadata.name}={.spec.unschedulable}={.spec.taints[*].key} {end}"); got != want {
 		t.Errorf("cordons and taints are %q, want %q", got, want)
 	}
-	s.run(t, "kubectl", "get", "nodeupdatepolicy/a", "fenceagentsremediation/off", "pod/ours")
+	kept := s.run(t, "kubectl", "get", "addon/shop", "nodeupdatepolicy/a", "fenceagentsremediation/off", "pod/ours", "-o=jsonpath={.items[*].metadata.finalizers}")
+	if kept != `["example.com/backup"]` {
+		t.Errorf("the finalizers that are left are %s", kept)
+	}
+	if got := s.run(t, "kubectl", "get", "leases", "--namespace=medik8s-leases", "-o=jsonpath={.items[*].metadata.name}"); got != "node-by-nhc node-by-other" {
+		t.Errorf("the node Leases that are left are %q", got)
+	}
+}
+
+// leaveMore adds what a replica would take long to leave: an add-on's finalizer, node Leases, and a power-on that is owed.
+func leaveMore(t *testing.T, s shell) {
+	objects := []string{
+		`{apiVersion: v1, kind: Namespace, metadata: {name: medik8s-leases}}`,
+		`{apiVersion: node-orchestrator.dev/v1alpha1, kind: Addon, spec: {package: shop},
+		  metadata: {name: shop, namespace: default, finalizers: [node-orchestrator.dev/addon, example.com/backup]}}`,
+		`{apiVersion: fence-agents-remediation.medik8s.io/v1alpha1, kind: FenceAgentsRemediation, spec: {agent: fence_ipmilan},
+		  metadata: {name: dark, namespace: default, finalizers: [node-orchestrator.dev/unanswered]}}`,
+	}
+	// Only its checkpoint tells a check of ours from one of NHC's.
+	for name, annotations := range map[string]string{"ours": "{node-orchestrator.dev/checkpoint: '{}'}", "nhc": "{}"} {
+		objects = append(objects, fmt.Sprintf(`{apiVersion: remediation.medik8s.io/v1alpha1, kind: NodeHealthCheck, metadata: {name: %s, annotations: %s},
+			spec: {selector: {matchLabels: {pool: b}}, minHealthy: 1, remediationTemplate: {apiVersion: example.com/v1, kind: SampleTemplate, name: t}}}`, name, annotations))
+	}
+	for name, holder := range map[string]string{"update": "node-orchestrator-update", "check": "NodeHealthCheck-ours", "nhc": "NodeHealthCheck-nhc", "other": "node-maintenance"} {
+		objects = append(objects, fmt.Sprintf(
+			`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: node-by-%s, namespace: medik8s-leases}, spec: {holderIdentity: %s}}`, name, holder))
+	}
+	must(t, s.Apply(t.Context(), []byte("---\n"+strings.Join(objects, "\n---\n"))))
+
+	client := s.Remediations(metav1.NamespaceDefault)
+	cr, err := client.Get(t.Context(), "dark", metav1.GetOptions{})
+	must(t, err)
+	metav1.SetMetaDataAnnotation(&cr.ObjectMeta, "node-orchestrator.dev/checkpoint", fmt.Sprintf(
+		`{"format":1,"uid":%q,"state":"AwaitingRestore","data":{"target":{"name":"dark"},"plan":{"address":"127.0.0.1:623"},"power":"owed"}}`, cr.UID))
+	_, err = client.Update(t.Context(), cr, metav1.UpdateOptions{})
+	must(t, err)
 }
