@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -15,7 +14,6 @@ import (
 	addons "node-orchestrator.dev/orchestrator/api/addon/v1alpha1"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	machine "node-orchestrator.dev/orchestrator/fsm/addon"
-	"node-orchestrator.dev/orchestrator/fsm/disruption"
 	"node-orchestrator.dev/orchestrator/internal/engine"
 	"node-orchestrator.dev/orchestrator/internal/workflow"
 )
@@ -40,29 +38,6 @@ func (s *subject) Object() engine.Object {
 		o.Checkpoint = "{}" // To the engine, that is a damaged one.
 	}
 	return o
-}
-
-// holding reports whether the ledger has this add-on's hold.
-func (s *session) holding() bool {
-	now := s.Clock.Now()
-	return slices.ContainsFunc(s.Holds.Held(), func(h disruption.Hold) bool {
-		return h.Holder == s.key && h.UID == string(s.addon.UID) && h.Until.After(now)
-	})
-}
-
-// rolling reports whether this pass has seen a DaemonSet that the account could
-// roll. A checkpoint's word alone, which can be forged, gets no hold.
-func (s *subject) rolling() bool {
-	for _, seen := range s.facts.Steps {
-		if seen.Rolls {
-			return true
-		}
-	}
-	return false
-}
-
-func (s *subject) hold(until time.Time) disruption.Hold {
-	return disruption.Hold{Holder: s.key, UID: string(s.addon.UID), Until: until}
 }
 
 // Commit takes the hold first. One write then stores the checkpoint, adds the
@@ -102,15 +77,6 @@ func (s *subject) Commit(ctx context.Context, previous, next machine.Record, che
 	return nil
 }
 
-// holds reports whether a step may roll a DaemonSet.
-func holds(data machine.Data, step int) bool {
-	a := data.Run.Attempt(step)
-	if step == machine.Repair {
-		a = data.Repair
-	}
-	return a != nil && a.Hold
-}
-
 // Publish gives up the hold before it shows that a step has ended, and drops the finalizer last.
 func (s *subject) Publish(ctx context.Context, record machine.Record) error {
 	if s.cursory {
@@ -138,20 +104,6 @@ func (s *subject) Publish(ctx context.Context, record machine.Record) error {
 	changed := s.addon.DeepCopy()
 	changed.Finalizers = slices.DeleteFunc(changed.Finalizers, func(f string) bool { return f == addons.Finalizer })
 	return s.advance(s.API.Patch(ctx, s.addon, changed))
-}
-
-// keepHold makes the ledger agree with the record. While a DaemonSet rolls, it
-// puts back a hold that was lost, as soon as the ledger allows that.
-func (s *subject) keepHold(ctx context.Context, record machine.Record) error {
-	until := record.Data.HoldUntil()
-	if until.IsZero() {
-		return s.Holds.Release(ctx, s.key)
-	}
-	if record.Effect != nil || !s.holding() && !s.rolling() {
-		return nil
-	}
-	_, err := s.Holds.Acquire(ctx, s.hold(until), s.Clock.Now())
-	return err
 }
 
 // catchUp writes the status if what later decisions read from it is behind the record.
@@ -196,28 +148,4 @@ func (s *subject) advance(written *addons.Addon, err error) error {
 		s.addon = written
 	}
 	return err
-}
-
-// announce raises the events of a transition that has been committed.
-func (s *subject) announce(previous, next machine.Record) {
-	was, is := previous.Data, next.Data
-	event := func(happened bool, eventType, reason, message string) {
-		if happened {
-			s.Events.Event(s.addon, eventType, reason, message)
-		}
-	}
-	const normal, warning = corev1.EventTypeNormal, corev1.EventTypeWarning
-	ended, answered := was.Run.Running() && !is.Run.Running(), is.Answer.Serial != was.Answer.Serial
-	event(answered && is.Answer.Accepted, normal, "RequestAccepted", fmt.Sprintf("%s: %s", is.Answer.Type, is.Answer.Message))
-	event(answered && !is.Answer.Accepted, warning, "RequestRefused", fmt.Sprintf("%s: %s", is.Answer.Type, is.Answer.Message))
-	event(is.Refusal != "" && is.Refusal != was.Refusal, warning, reasonInvalid, is.Refusal)
-	event(is.Run.Serial != was.Run.Serial, normal, "PlanStarted", next.Reason)
-	event(ended && is.Run.Complete(), normal, "PlanComplete", is.Run.Title()+" is complete")
-	if failure := is.Run.Failure; failure != nil {
-		event(ended, warning, "PlanFailed", is.Run.Title()+" has failed: "+failure.Message)
-	}
-	event(next.State == machine.Blocked && previous.State != next.State, normal, reasonHeldBack, next.Reason)
-	event(is.Repair != nil && was.Repair == nil, normal, "Repairing", next.Reason)
-	event(next.State == machine.Removed && is.Run.Serial > 0 && (is.Run.Trigger != machine.Delete || !is.Run.Complete()),
-		warning, "UninstallSkipped", next.Reason)
 }
