@@ -9,6 +9,7 @@ import (
 	api "node-orchestrator.dev/orchestrator/api/update/v1alpha1"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/fsm/disruption"
+	machine "node-orchestrator.dev/orchestrator/fsm/update"
 	"node-orchestrator.dev/orchestrator/internal/engine"
 )
 
@@ -31,7 +32,8 @@ type Watcher struct {
 
 // NodeChanged takes a version of a Node. before is nil if it is new, and after if it is gone.
 func (w *Watcher) NodeChanged(name string, before, after *corev1.Node) {
-	if before != nil && after != nil && alike(before, after) {
+	change := compare(before, after)
+	if change == unchanged {
 		return
 	}
 	policies := w.Reader.policies(w.Caches.Policies())
@@ -44,6 +46,9 @@ func (w *Watcher) NodeChanged(name string, before, after *corev1.Node) {
 		w.Nodes.Changed(name, ObjectOf(after))
 	}
 	for _, p := range policies {
+		if change == inService && calm(p.Policy) {
+			continue
+		}
 		// before is read past the Reader, which would give up the later record for it.
 		if after != nil && w.counts(p, after) || before != nil && (p.selects(before) || p.drives(RecordOf(before))) {
 			w.WakeRollout(p.Name)
@@ -51,19 +56,45 @@ func (w *Watcher) NodeChanged(name string, before, after *corev1.Node) {
 	}
 }
 
-// alike reports that no pass could tell two versions apart, as after a heartbeat or a new taint.
-func alike(a, b *corev1.Node) bool {
+// difference is how much two versions of a Node differ, as far as a pass can tell.
+type difference int
+
+const (
+	unchanged difference = iota // as after a heartbeat or a new taint
+	inService                   // only in whether it is Ready or cordoned, and in its boot
+	otherwise
+)
+
+func compare(a, b *corev1.Node) difference {
 	differs := func(key string) bool {
 		x, inA := a.Annotations[key]
 		y, inB := b.Annotations[key]
 		return inA != inB || x != y
 	}
-	// These are the annotations that count and that Read leaves out.
+	// These are the annotations of which Read does not tell all that counts.
 	others := []string{
 		own.CheckpointAnnotation, own.RetryAnnotation, own.AbortAnnotation, own.ApproveQuorumRiskAnnotation,
 		api.OperatorVersionAnnotation, api.PlatformVersionAnnotation, api.PinnedVersionAnnotation, api.ActiveAnnotation,
 	}
-	return a.UID == b.UID && Read(a) == Read(b) && !slices.ContainsFunc(others, differs) && maps.Equal(a.Labels, b.Labels)
+	if a == nil || b == nil || a.UID != b.UID || slices.ContainsFunc(others, differs) || !maps.Equal(a.Labels, b.Labels) {
+		return otherwise
+	}
+	was, is := Read(a), Read(b)
+	if was == is {
+		return unchanged
+	}
+	if was.Ready, was.Cordoned, was.BootID = is.Ready, is.Cordoned, is.BootID; was == is {
+		return inService
+	}
+	return otherwise
+}
+
+// calm reports that no node is under way or queued, since the status lists those
+// first. Failures, fences and the ledger then make no difference to the rollout.
+// If the status is behind, a pass is due that writes it, and that write brings another.
+func calm(policy *Policy) bool {
+	return policy.Status.ObservedGeneration == policy.Generation &&
+		!slices.ContainsFunc(policy.Status.Nodes, func(n api.NodeStatus) bool { return n.State != string(machine.Idle) })
 }
 
 // counts reports that the node is one of the policy's fleet.
@@ -97,7 +128,9 @@ func (w *Watcher) PolicyChanged(name string, before, after *Policy) {
 		for _, node := range w.NodeKeys(nil) {
 			w.Nodes.Wake(node)
 		}
-		w.Reconsider()
+		for _, policy := range w.RolloutKeys() {
+			w.WakeRollout(policy)
+		}
 	}
 }
 
@@ -111,7 +144,7 @@ func (w *Watcher) FencingChanged(name string) {
 		w.Nodes.Wake(name)
 	}
 	for _, p := range w.Reader.policies(w.Caches.Policies()) {
-		if w.counts(p, node) {
+		if !calm(p.Policy) && w.counts(p, node) {
 			w.WakeRollout(p.Name)
 		}
 	}
@@ -119,8 +152,10 @@ func (w *Watcher) FencingChanged(name string) {
 
 // Reconsider says that the ledger or its rules have changed. The rollouts wake their nodes.
 func (w *Watcher) Reconsider() {
-	for _, name := range w.RolloutKeys() {
-		w.WakeRollout(name)
+	for _, policy := range w.Caches.Policies() {
+		if !calm(policy) {
+			w.WakeRollout(policy.Name)
+		}
 	}
 }
 

@@ -38,14 +38,17 @@ func poolPolicy(pool string) *Policy {
 type pools struct {
 	Caches
 	pinned string
+	shown  api.NodeUpdatePolicyStatus
 	woken  []string
 }
 
 func (p *pools) Policies() []*Policy {
 	a := poolPolicy("a")
-	a.Spec.Version = p.pinned
+	a.Spec.Version, a.Status = p.pinned, p.shown
 	return []*Policy{a, poolPolicy("b")}
 }
+
+func (*pools) Node(name string) *corev1.Node { return restingNode(name) }
 
 func (p *pools) Wake(key string)                     { p.woken = append(p.woken, key) }
 func (p *pools) Deleted(key string)                  { p.Wake(key) }
@@ -85,6 +88,26 @@ func TestAChangeWakesOnlyWhatItConcerns(t *testing.T) {
 		(&Watcher{Caches: p, Reader: &Reader{}, Nodes: p, Rollouts: p, WakeRollout: p.Wake}).NodeChanged("n", before, after)
 		if got := strings.Join(p.woken, " "); got != c.want {
 			t.Errorf("%s wakes %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestFencingPassesByARolloutThatHasNothingToDo(t *testing.T) {
+	for _, c := range []struct {
+		generation  int64
+		first, want string
+	}{{1, "", "b"}, {1, "Idle", "b"}, {1, "Waiting", "a a a b"}, {1, "Draining", "a a a b"}, {0, "", "a a a b"}} {
+		p := &pools{shown: api.NodeUpdatePolicyStatus{ObservedGeneration: c.generation}}
+		if c.first != "" {
+			p.shown.Nodes = []api.NodeStatus{{Name: "other", State: c.first}}
+		}
+		w, failed := &Watcher{Caches: p, Reader: &Reader{}, Nodes: p, Rollouts: p, WakeRollout: p.Wake}, restingNode("n")
+		failed.Status.Conditions = nil
+		w.NodeChanged("n", restingNode("n"), failed)
+		w.FencingChanged("n")
+		w.Reconsider()
+		if got := strings.Join(p.woken, " "); got != c.want {
+			t.Errorf("with %+v it wakes %q", c, got)
 		}
 	}
 }
