@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-
-	"k8s.io/apimachinery/pkg/runtime"
 )
 
 // ErrDifferent means that a record no longer renders to what it recorded.
@@ -49,39 +47,6 @@ func (r Record) Values() map[string]string {
 		values[substitution.Key] = substitution.Value
 	}
 	return values
-}
-
-// ApplyConfiguration converts records, without loss, to a list for an unstructured server-side apply.
-func ApplyConfiguration(records []Record) ([]any, error) {
-	if len(records) > MaxKept {
-		return nil, fmt.Errorf("there are more than %d revisions, which is the limit", MaxKept)
-	}
-	list := make([]any, len(records))
-	for i := range records {
-		var err error
-		if list[i], err = runtime.DefaultUnstructuredConverter.ToUnstructured(&records[i]); err != nil {
-			return nil, err
-		}
-	}
-	return list, nil
-}
-
-// Rebuild finds each recorded component among those available and renders it with the
-// recorded substitutions, which the options may override. A different ID is an error.
-func Rebuild(record Record, available []Source, options ...Option) (*Installer, error) {
-	sources := make([]Source, len(record.Components))
-	for i, want := range record.Components {
-		found := slices.IndexFunc(available, func(s Source) bool { return want == ComponentRecord{s.Name, s.Package, s.Profile} })
-		if found < 0 {
-			return nil, missing(record, want)
-		}
-		sources[i] = available[found]
-	}
-	rendered, err := Render(sources, append([]Option{WithSubstitutions(record.Values())}, options...)...)
-	if err != nil {
-		return nil, err
-	}
-	return rendered.Verify(record)
 }
 
 // Verify gives the revision the record's name and index, if it has the record's components and ID.

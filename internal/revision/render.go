@@ -3,10 +3,7 @@ package revision
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"strings"
-
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"node-orchestrator.dev/orchestrator/internal/addon/manifest"
 )
@@ -22,31 +19,14 @@ type Source struct {
 // File is multi-document YAML, with the name that errors give it.
 type File struct{ Name, Text string }
 
-// Option changes how sources are rendered.
-type Option func(*job)
-
-// WithSubstitutions adds values for ${...}. Later ones win.
-func WithSubstitutions(values map[string]string) Option {
-	return func(j *job) { maps.Copy(j.values, values) }
-}
-
-// WithCollectors adds functions that see each object once it is labelled. They must not change it.
-func WithCollectors(collectors ...func(*unstructured.Unstructured)) Option {
-	return func(j *job) { j.collectors = append(j.collectors, collectors...) }
-}
-
 type job struct {
-	values     map[string]string
-	collectors []func(*unstructured.Unstructured)
-	budget     *manifest.Budget
+	values map[string]string
+	budget *manifest.Budget
 }
 
-// Render makes a revision of plain manifests. The sources come in install order.
-func Render(sources []Source, options ...Option) (*Rendered, error) {
-	j := &job{values: map[string]string{}, budget: manifest.NewBudget()}
-	for _, option := range options {
-		option(j)
-	}
+// Render makes a revision of plain manifests. The sources come in install order, and values are for ${...}.
+func Render(sources []Source, values map[string]string) (*Rendered, error) {
+	j := &job{values: values, budget: manifest.NewBudget()}
 	if err := CheckSubstitutions(j.values); err != nil {
 		return nil, err
 	}
@@ -91,9 +71,6 @@ func (j *job) document(source Source, first int, document string, into *Componen
 			return err
 		}
 		manifest.Set(object.Object, source.Name, "metadata", "labels", ManagedLabelKey)
-		for _, collect := range j.collectors {
-			collect(object)
-		}
 		into.Add(object)
 	}
 	return nil

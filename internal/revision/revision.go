@@ -94,6 +94,3 @@ type Installer struct {
 	Name  string
 	Index int64
 }
-
-// ForInstall changes nothing: a revision keeps the name that it was given.
-func (i *Installer) ForInstall(string, int64) *Installer { return i }

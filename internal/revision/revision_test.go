@@ -2,14 +2,11 @@ package revision
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
 	"strings"
 	"testing"
-
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"node-orchestrator.dev/orchestrator/internal/addon/manifest"
 )
@@ -25,7 +22,7 @@ func source(name, text string) Source {
 
 func must(t *testing.T, values map[string]string, sources ...Source) *Rendered {
 	t.Helper()
-	rendered, err := Render(sources, WithSubstitutions(values))
+	rendered, err := Render(sources, values)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -66,8 +63,7 @@ func TestSubstitution(t *testing.T) {
 	} {
 		s := source("a", config+"text: '"+text+"'\n")
 		s.Image, s.SelfImageRef = "image:1", "self"
-		rendered, err := Render([]Source{s},
-			WithSubstitutions(map[string]string{"V": "earlier", "W": "kept", "S": "self"}), WithSubstitutions(map[string]string{"V": "later-one"}))
+		rendered, err := Render([]Source{s}, map[string]string{"V": "later-one", "W": "kept", "S": "self"})
 		if err != nil {
 			t.Fatalf("%s: %v", text, err)
 		}
@@ -88,7 +84,7 @@ func TestBadManifests(t *testing.T) {
 		config + "a: ${BIG#*b}":                   "trims a value of more than 1024 bytes",
 		config + "---\napiVersion: v1\nkind: Pod": "m.yaml:5: the Pod has no metadata.name",
 	} {
-		if _, err := Render([]Source{source("a", text)}, WithSubstitutions(values)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Render([]Source{source("a", text)}, values); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.100q gave %v, want %s", text, err, want)
 		}
 	}
@@ -100,26 +96,12 @@ func TestBadManifests(t *testing.T) {
 	}
 }
 
-func TestCollectorsSeeLabelledObjectsInOrder(t *testing.T) {
-	var seen []string
-	collect := WithCollectors(func(object *unstructured.Unstructured) {
-		seen = append(seen, object.GetName()+object.GetLabels()[ManagedLabelKey])
-	})
-	rendered, err := Render([]Source{source("a", config+"---\n"+crd)}, collect, collect)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if c := rendered.Components[0]; strings.Join(seen, " ") != "ca ca da da" || len(c.CRDs) != 1 || len(c.Objects) != 1 {
-		t.Errorf("saw %v, filed %+v", seen, c)
-	}
-}
-
 func TestAdoptExisting(t *testing.T) {
 	annotated := func(value string) Source {
 		return source("a", fmt.Sprintf("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: c, annotations: {%s: %q}}", AdoptExistingAnnotation, value))
 	}
 	for _, value := range []string{"", "Always"} {
-		if _, err := Render([]Source{annotated(value)}); !errors.Is(err, ErrInvalidAdoptExisting) || !strings.Contains(err.Error(), fmt.Sprintf("ConfigMap c: %q", value)) {
+		if _, err := Render([]Source{annotated(value)}, nil); !errors.Is(err, ErrInvalidAdoptExisting) || !strings.Contains(err.Error(), fmt.Sprintf("ConfigMap c: %q", value)) {
 			t.Errorf("%q: %v", value, err)
 		}
 	}
@@ -137,32 +119,21 @@ func TestNamesAndRecords(t *testing.T) {
 	a := source("a", config+"text: x${V}\n")
 	rendered := must(t, map[string]string{"V": "1"}, a)
 	installer := rendered.ForInstall("4.18.0", 3)
-	if installer.Name != "4.18.0-"+rendered.ContentID[:8]+"-3" || installer.ForInstall("5", 4) != installer {
+	if installer.Name != "4.18.0-"+rendered.ContentID[:8]+"-3" {
 		t.Errorf("the name is %s", installer.Name)
 	}
 	if name := rendered.ForInstall(strings.Repeat("v", 300), 12).Name; len(name) != 255 || !strings.HasSuffix(name, "v-"+rendered.ContentID[:8]+"-12") {
 		t.Errorf("a long version gives %s", name)
 	}
 	record := installer.Record()
-	list, err := ApplyConfiguration([]Record{record})
-	text, _ := json.Marshal(list)
-	want := fmt.Sprintf(`[{"components":[{"name":"a","package":"p@1","profile":"default"}],"contentID":%q,`+
-		`"manifestSubstitutions":[{"key":"V","value":"1"}],"name":%q,"revision":3}]`, rendered.ContentID, installer.Name)
-	if err != nil || string(text) != want {
-		t.Errorf("the apply configuration is %s, %v", text, err)
-	}
-	if _, err := ApplyConfiguration(make([]Record, MaxKept+1)); err == nil {
-		t.Error("17 records pass")
-	}
-
-	if rebuilt, err := Rebuild(record, []Source{source("other", crd), a}); err != nil || !reflect.DeepEqual(rebuilt.Record(), record) {
+	if rebuilt, err := must(t, record.Values(), a).Verify(record); err != nil || !reflect.DeepEqual(rebuilt.Record(), record) {
 		t.Errorf("rebuilt %+v, %v", rebuilt, err)
 	}
 	otherProfile := a
 	otherProfile.Profile = "other"
-	_, missing := Rebuild(record, []Source{otherProfile})
-	_, changed := Rebuild(record, []Source{source("a", config)})
-	_, overridden := Rebuild(record, []Source{a}, WithSubstitutions(map[string]string{"V": "2"}))
+	_, missing := must(t, record.Values(), otherProfile).Verify(record)
+	_, changed := must(t, record.Values(), source("a", config)).Verify(record)
+	_, overridden := must(t, map[string]string{"V": "2"}, a).Verify(record)
 	for _, err := range []error{missing, changed, overridden} {
 		if !errors.Is(err, ErrDifferent) {
 			t.Errorf("got %v, want ErrDifferent", err)

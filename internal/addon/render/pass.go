@@ -162,7 +162,7 @@ func (p *pass) component(spec pack.TaskSpec) (objects []*unstructured.Unstructur
 				sources[i].Files = append(sources[i].Files, revision.File{Name: name, Text: p.pkg.Files[name]})
 			}
 		}
-		if p.plain, err = revision.Render(sources, revision.WithSubstitutions(p.values)); err != nil {
+		if p.plain, err = revision.Render(sources, p.values); err != nil {
 			return nil, err
 		}
 	}

@@ -265,7 +265,7 @@ func TestPlainPackage(t *testing.T) {
 	same(t, []string{tasks[0].Phase, tasks[0].Objects[0].GetKind(), tasks[1].Phase}, `["manifests-crds","CustomResourceDefinition","manifests"]`)
 	same(t, tasks[1].Objects[0].Object, `{"apiVersion":"v1","data":{"k":"v"},"kind":"ConfigMap",`+
 		`"metadata":{"labels":{"capi-operator.openshift.io/managed-by":"manifests"},"name":"c","namespace":"kube-system"}}`)
-	direct := must(revision.Render([]revision.Source{{Name: "manifests", Files: []revision.File{{Text: text}}}}, revision.WithSubstitutions(values)))
+	direct := must(revision.Render([]revision.Source{{Name: "manifests", Files: []revision.File{{Text: text}}}}, values))
 	rendered := must(r.Revision(t.Context()))
 	same(t, rendered.ContentID, `"`+direct.ContentID+`"`)
 	// The record brings its own substitutions.
