@@ -12,6 +12,7 @@ import (
 
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
 	health "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 	healthflow "node-orchestrator.dev/orchestrator/internal/workflow/health"
 	"node-orchestrator.dev/orchestrator/internal/workflow/remediation"
 )
@@ -161,13 +162,13 @@ func (j *judge) checkFencingStep(o *Object, s step, template *Object, nodes []st
 		// In seconds, since the product may overflow a Duration.
 		if worst := float64(attempts)*timeout.Seconds() + float64(attempts-1)*interval.Seconds(); s.timeout.Seconds() < worst {
 			j.at(Warning, o, s.at[:len(s.at)-1].to("timeout"),
-				fmt.Sprintf("the step's timeout of %s can cut its retries short: %s of %s, %s apart, take up to %.0fs", s.timeout, count(attempts, "attempt"), timeout, interval, worst),
+				fmt.Sprintf("the step's timeout of %s can cut its retries short: %s of %s, %s apart, take up to %.0fs", s.timeout, phrase.Count(attempts, "attempt"), timeout, interval, worst),
 				fmt.Sprintf("allow %.0fs and the time to boot, or lower the template's retrycount or timeout", worst))
 		}
 	}
 	if named := namedNodes(spec); len(named) > 0 {
 		if uncovered := slices.DeleteFunc(slices.Clone(nodes), named.Has); len(uncovered) > 0 {
-			j.at(j.missing, o, s.at, template.describe()+" has no device for "+count(len(uncovered), "selected node")+": "+some(uncovered),
+			j.at(j.missing, o, s.at, template.describe()+" has no device for "+phrase.Count(len(uncovered), "selected node")+": "+some(uncovered),
 				"add them to its nodeparameters or nodeSecretNames, or narrow the selector")
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"node-orchestrator.dev/orchestrator/internal/cli"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 )
 
 // Severity says how much a finding matters.
@@ -95,7 +96,7 @@ func Text(out io.Writer, r Report) error {
 		parts := slices.DeleteFunc([]string{place, string(f.Severity), f.Object, f.Field, f.Cause}, func(part string) bool { return part == "" })
 		fmt.Fprintf(&text, "%s\n    fix: %s\n", cli.Text(strings.Join(parts, ": ")), cli.Text(f.Fix))
 	}
-	fmt.Fprintf(&text, "Checked %s: %s, %s.", count(r.Checked, "object"), count(r.Errors, "error"), count(r.Warnings, "warning"))
+	fmt.Fprintf(&text, "Checked %s: %s, %s.", phrase.Count(r.Checked, "object"), phrase.Count(r.Errors, "error"), phrase.Count(r.Warnings, "warning"))
 	if r.Skipped > 0 {
 		fmt.Fprintf(&text, " Passed over %d of other kinds.", r.Skipped)
 	}
@@ -103,21 +104,8 @@ func Text(out io.Writer, r Report) error {
 	return err
 }
 
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}
-
 // some names the first few of a list.
-func some(names []string) string {
-	const shown = 5
-	if len(names) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-	}
-	return strings.Join(names, ", ")
-}
+func some(names []string) string { return phrase.Few(names, 5) }
 
 // clip shortens a user's text for a message.
 func clip(text string) string {
