@@ -66,7 +66,7 @@ func (s Settings) apply(console Console, spec *api.AddonSpec, pkg *pack.Package)
 			delete(values, name)
 		}
 	}
-	if err := s.read(console.In, values); err != nil {
+	if err := s.read(console, values); err != nil {
 		return err
 	}
 	if spec.Parameters, spec.Substitutions = values, nil; pkg.Plain() {
@@ -75,11 +75,14 @@ func (s Settings) apply(console Console, spec *api.AddonSpec, pkg *pack.Package)
 	return nil
 }
 
-func (s Settings) read(stdin io.Reader, into map[string]string) error {
+func (s Settings) read(console Console, into map[string]string) error {
 	for _, name := range s.Files {
-		values, err := readValues(name, stdin)
+		values, err := readValues(name, console.In)
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
+		}
+		if len(values) == 0 {
+			console.warn("%s sets no parameter", name)
 		}
 		maps.Copy(into, values)
 	}

@@ -44,6 +44,7 @@ func TestFaultsGiveALineAndNoValue(t *testing.T) {
 		head + "a: b\ndata: hunter2: x":                             "line 4: mapping values are not allowed",
 		"\n# c\nhunter2":                                            "line 3: the document is not a Kubernetes object",
 		"a:\u00a0hunter2\nb: c":                                     "line 1: the line has a no-break space",
+		"```yaml\n" + head + "```":                                  "line 1: the line is a Markdown fence",
 		"kind: Pod":                                                 "the Pod has no valid apiVersion",
 		head + "metadata: {name: 12}":                               "metadata.name of the Secret is not text",
 		head + "metadata: {name: a, labels: {v: 1.0}}":              "the value of v in metadata.labels is not text",

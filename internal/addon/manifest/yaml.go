@@ -90,12 +90,14 @@ func Explain(err error, text string) *Error {
 	case strings.HasPrefix(cause, "cannot unmarshal"), strings.HasPrefix(cause, "cannot decode"):
 		cause = mismatch(cause)
 	}
-	// Neither of these can be seen, and the parser may blame the line before or after.
+	// The parser does not name these, and may blame the line before or after.
 	lines := strings.SplitN(text, "\n", line+2)
 	for i := max(line-2, 0); i < min(line+1, len(lines)); i++ {
 		switch line := strings.TrimLeft(lines[i], " "); {
 		case strings.HasPrefix(line, "\t"):
 			return &Error{i + 1, "the line is indented with a tab, and YAML takes only spaces"}
+		case strings.HasPrefix(line, "```"):
+			return &Error{i + 1, "the line is a Markdown fence (```), which was copied along; remove it"}
 		case strings.HasPrefix(line, "\u00a0"), strings.Contains(line, ":\u00a0"):
 			return &Error{i + 1, "the line has a no-break space where YAML takes only an ordinary one"}
 		}

@@ -69,6 +69,7 @@ func TestBadPackages(t *testing.T) {
 		{"tasks:\n", "---\ntasks:\n", "operator.yaml: line 5: a second YAML document"},
 		{"[a.yaml]", "a.yaml", "operator.yaml: line 6: a list is expected"},
 		{"[a.yaml]", "[../params.yaml]", "task app: the package has no templates/../params.yaml"},
+		{"# a\n", "\n", "task app: templates/a.yaml is empty"},
 		{"[a.yaml]", "[]", "task app: it has no resources"},
 		{"kind: Apply", "kind: apply", `the kind "apply"`},
 		{task, "kind: Toggle, spec: {parameter: X}", `its parameter "X"`},

@@ -50,8 +50,13 @@ func (p *Package) checkTask(task Task) error {
 
 func (p *Package) checkTemplates(templates ...string) error {
 	for _, name := range templates {
-		if _, found := p.Files[templatesDir+name]; !found {
+		text, found := p.Files[templatesDir+name]
+		if !found {
 			return fmt.Errorf("the package has no %s%s", templatesDir, name)
+		}
+		// A failed export leaves one, and an upgrade to it would prune its objects.
+		if strings.TrimSpace(text) == "" {
+			return fmt.Errorf("%s%s is empty; if that is meant, put a comment in it", templatesDir, name)
 		}
 	}
 	return nil

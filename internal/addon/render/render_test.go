@@ -115,7 +115,7 @@ func TestErrorsNameFileAndLine(t *testing.T) {
 		{apply, `{{ fail (print "bad: " .Params.TEXT) }}`, "error calling fail: bad: <TEXT>"},
 		{apply, `{{ range .Params.TEXT }}{{ end }}`, "range can't iterate over <TEXT>"},
 		{apply, "{apiVersion: v1, kind: Pod, metadata: {name: p, annotations: {" + revision.AdoptExistingAnnotation + ": maybe}}}", `on Pod p: "maybe"`},
-		{"kind: Toggle, spec: {parameter: TEXT, resources: [<T>]}", "", "parameter TEXT switches the task t0"},
+		{"kind: Toggle, spec: {parameter: TEXT, resources: [<T>]}", config, "parameter TEXT switches the task t0"},
 		{pipe, config, "templates/t0.yaml:1: the template must give exactly one Pod"},
 		{pipe, strings.Replace(pipePod, "/out/", "/ou", 1), "the file /out/a.bin of pipe key my_File is not in the pod's emptyDir"},
 		{pipe, strings.Replace(pipePod, "initContainers", "containers", 1), "one init container and no containers"},
