@@ -113,14 +113,19 @@ func (c *Cluster) startAPIServer(ctx context.Context, opts Options) error {
 	if err != nil {
 		return err
 	}
-	return await(ctx, "kube-apiserver", p, func(ctx context.Context) error {
+	ready := func(ctx context.Context) error {
 		if err := c.Core.RESTClient().Get().AbsPath("/readyz").Do(ctx).Error(); err != nil {
 			return err
 		}
 		// The system namespaces, of which this is the last, may come after readiness.
 		_, err := c.Core.Namespaces().Get(ctx, metav1.NamespaceDefault, metav1.GetOptions{})
 		return err
-	})
+	}
+	for waits := 1; ; waits++ {
+		if err := await(ctx, "kube-apiserver", p, ready); err == nil || opts.Seed == nil || waits == seededWaits {
+			return err
+		}
+	}
 }
 
 // AwaitControllers waits until the controller manager is at work, and has lifted the

@@ -23,6 +23,9 @@ import (
 // etcd refuses a transaction of more than 128 operations or 1.5 MiB.
 const maxOperations, maxTransactionBytes = 128, 1 << 20
 
+// seededWaits is how many times Patience the API server gets. It reads all of the seed before it is ready.
+const seededWaits = 5
+
 type etcdOperation struct {
 	Put struct {
 		Key   []byte `json:"key"`
