@@ -219,7 +219,7 @@ func TestAnotherPlanRollsPodsOnlyForOtherContent(t *testing.T) {
 }
 
 func TestRevisionIsWhatStands(t *testing.T) {
-	pkg := kudo(apply, job+"\n---\n"+strings.Replace(job, "j}", "gone}", 1), remove, strings.Replace(job, "j}", "gone}", 1), pipe, pipePod, toggle, config, child, "")
+	pkg := kudo(apply, job+"\n---\n"+strings.Replace(job, "j}", "gone}", 1), remove, strings.Replace(job, "j}", "gone}", 1), pipe, pipePod, toggle, config, child, "# none")
 	list := func(flag string) (lines []string) {
 		r := renderer(pkg, render.Instance{Params: map[string]string{"FLAG": flag}, Owner: &metav1.OwnerReference{UID: "u"}})
 		for _, o := range must(r.Revision(t.Context())).Objects() {
