@@ -93,9 +93,7 @@ type Result struct {
 	// Inherited is set when the effect was started in an earlier term, so
 	// this leader has not seen the result for itself.
 	Inherited bool `json:"-"`
-	// Lost is set when the process that started the effect left no result.
-	Lost bool `json:"-"`
-	// Stray is set when that process was another replica: the effect may still be running.
+	// Stray is set when another replica started it and left no result: it may still be running.
 	Stray bool `json:"-"`
 }
 

@@ -142,6 +142,8 @@ type Command struct {
 	Timeout time.Duration
 	// Background marks a routine check, which yields to everything else.
 	Background bool
+	// Urgent marks a Status for which a release waits. It goes first.
+	Urgent bool
 	// Guard, if set, is called once a slot is held, just before the start.
 	// An error from it cancels the command.
 	Guard func(ctx context.Context) error

@@ -91,6 +91,8 @@ func classOf(cmd Command) slots.Class {
 	switch {
 	case cmd.Background:
 		return slots.Background
+	case cmd.Action == Status && cmd.Urgent:
+		return slots.Evidence
 	case cmd.Action == Status:
 		return slots.Check
 	case cmd.Action == On:

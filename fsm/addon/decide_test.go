@@ -67,7 +67,7 @@ func TestA3RetryResumesAtTheFailedStep(t *testing.T) {
 
 func TestRule03ALostEffectRepeatsOnlyItsStep(t *testing.T) {
 	r := fourSteps(t)
-	r.results[2] = fsm.Result{Outcome: fsm.Unknown, Lost: true}
+	r.results[2] = fsm.Result{Outcome: fsm.Unknown, Inherited: true}
 	for len(r.applied) < 4 {
 		r.step()
 	}

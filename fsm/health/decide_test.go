@@ -117,7 +117,7 @@ func TestAFailureDuringDeletionStartsFromTheFirstStep(t *testing.T) {
 	r.step(nil)
 	r.Nodes[0].Own[0].Terminating = true
 	r.fail(0, 0)
-	r.step(&fsm.Result{Outcome: fsm.Unknown, Lost: true})
+	r.step(&fsm.Result{Outcome: fsm.Unknown, Inherited: true})
 	r.expect()
 	r.says(holding, "still being deleted")
 	r.Nodes[0].Own = nil
@@ -145,7 +145,7 @@ func TestALostCreationIsRepeatedOnlyIfItDidNotHappen(t *testing.T) {
 		t.Fatal("a transition while the effect was in flight")
 	}
 	r.perform(r.record.Effect.Actions[0])
-	r.step(&fsm.Result{Outcome: fsm.Unknown, Lost: true})
+	r.step(&fsm.Result{Outcome: fsm.Unknown, Inherited: true})
 	r.expect("create n1 soft")
 }
 

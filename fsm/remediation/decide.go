@@ -11,8 +11,6 @@ import (
 const (
 	// recheck is how often an obstacle is looked at again. Secrets and agents are not watched.
 	recheck = 2 * time.Second
-	// headStart is how long a command has the API server to itself.
-	headStart = 75 * time.Millisecond
 	// evidenceLife is how long "seen off" may wait for its commit before it must be seen again.
 	evidenceLife = 30 * time.Second
 	// bootWait is how long a machine gets to show a new boot ID after a reboot of unknown outcome.
@@ -47,7 +45,7 @@ func decide(record Record, facts Facts, result *fsm.Result, now time.Time) step 
 	t := &turn{Data: record.Data, record: record, facts: facts, now: now}
 	if record.Effect != nil {
 		if result == nil {
-			return step{Abort: t.shouldAbort(*record.Effect), Wake: QuietUntil(record, now)}
+			return step{Abort: t.shouldAbort(*record.Effect)}
 		}
 		t.result = *result
 	}
@@ -109,16 +107,6 @@ func (t *turn) choose() step {
 		// Publishing this state drops the finalizer.
 	}
 	return step{}
-}
-
-// QuietUntil is when a record that has just authorised a command may be shown
-// in the status, or zero if it may be now. That write would compete with the
-// requests that the command is waiting for.
-func QuietUntil(record Record, now time.Time) time.Time {
-	if age := now.Sub(record.At); record.State == Fencing && age >= 0 && age < headStart {
-		return record.At.Add(headStart)
-	}
-	return time.Time{}
 }
 
 // shouldAbort decides whether the effect in flight has lost its purpose.

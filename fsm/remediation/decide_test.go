@@ -57,7 +57,7 @@ func (r *run) after(d time.Duration) *run {
 func ok(code string) *fsm.Result { return &fsm.Result{Outcome: fsm.OK, Code: code} }
 func failed() *fsm.Result        { return &fsm.Result{Outcome: fsm.Failed} }
 func lost(stray bool) *fsm.Result {
-	return &fsm.Result{Outcome: fsm.Unknown, Inherited: true, Lost: true, Stray: stray}
+	return &fsm.Result{Outcome: fsm.Unknown, Inherited: true, Stray: stray}
 }
 
 func confirming(t *testing.T) *run {

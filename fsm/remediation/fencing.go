@@ -59,10 +59,8 @@ func (t *turn) attempt() step {
 	}
 	t.Attempts++
 	t.Claim, t.Obstacle = true, Obstacle{}
-	next := t.do(fence, Effect{Kind: t.Plan.Command}, fmt.Sprintf("attempt %d of %d: %s %s through %s",
+	return t.do(fence, Effect{Kind: t.Plan.Command}, fmt.Sprintf("attempt %d of %d: %s %s through %s",
 		t.Attempts, t.Plan.MaxAttempts, t.Plan.Command, t.Target.Name, t.device()))
-	next.Wake = t.now.Add(headStart)
-	return next
 }
 
 func (t *turn) device() string { return t.Plan.device() }

@@ -131,7 +131,15 @@ func (c *Core[D, O, E]) pass(ctx context.Context, key string, s *slot[D, E], liv
 			return time.Time{}, err
 		}
 	}
-	return step.Wake, subject.Publish(ctx, *record)
+	err = subject.Publish(ctx, *record)
+	postponed, ok := errors.AsType[Postponed](err)
+	switch {
+	case !ok:
+		return step.Wake, err
+	case step.Wake.IsZero(), postponed.Until.Before(step.Wake):
+		return postponed.Until, nil
+	}
+	return step.Wake, nil
 }
 
 // current reconciles the object's checkpoint with the store, and returns the

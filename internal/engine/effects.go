@@ -90,12 +90,13 @@ func (c *Core[D, O, E]) resultOf(ctx context.Context, key string, s *slot[D, E])
 	}
 	return &fsm.Result{
 		Outcome: fsm.Unknown, Detail: "the process that started it left no result", At: c.Now(),
-		Inherited: true, Lost: true, Stray: record.Owner != c.owner,
+		Inherited: true, Stray: record.Owner != c.owner,
 	}
 }
 
 // Stop ends the term: no effect starts any more, and those in flight are
-// cancelled unless they must finish. It returns their keys, for Farewell.
+// cancelled unless they must finish. It returns their keys. A last Reconcile of
+// each commits its result, which spares the next leader waiting for a dead command.
 func (c *Core[D, O, E]) Stop() []string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -109,11 +110,4 @@ func (c *Core[D, O, E]) Stop() []string {
 	}
 	slices.Sort(keys)
 	return keys
-}
-
-// Farewell commits the result of an effect that ended after Stop, which spares
-// the next leader waiting for a command that is dead.
-func (c *Core[D, O, E]) Farewell(ctx context.Context, key string) error {
-	_, err := c.Reconcile(ctx, key)
-	return err
 }

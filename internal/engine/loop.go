@@ -159,7 +159,7 @@ func (l *Loop[D, O, E]) farewell(ctx context.Context, core *Core[D, O, E], keys 
 	var passes sync.WaitGroup
 	for _, key := range keys {
 		passes.Go(func() {
-			if err := core.Farewell(ctx, key); err != nil {
+			if _, err := core.Reconcile(ctx, key); err != nil {
 				l.Log.Info("the next leader will have to find out how an effect ended", "key", key, "error", err)
 			}
 		})

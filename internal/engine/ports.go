@@ -9,6 +9,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"time"
 
 	"node-orchestrator.dev/orchestrator/fsm"
 )
@@ -19,6 +20,11 @@ var ErrStale = errors.New("the object has changed")
 
 // ErrDeposed means that another leader has taken over. It ends the term.
 var ErrDeposed = errors.New("another replica has begun a later term")
+
+// Postponed is what Publish returns to be called again at that time. It is no failure.
+type Postponed struct{ Until time.Time }
+
+func (p Postponed) Error() string { return "postponed until " + p.Until.String() }
 
 // Ports join a machine to the world. Calls for one key never overlap, except
 // that Perform runs beside the others.

@@ -31,6 +31,8 @@ const Name = "node-orchestrator"
 type Clients struct {
 	Config *rest.Config
 	HTTP   *http.Client
+	// Traffic paces HTTP, and so every client here but Election.
+	Traffic *Traffic
 	// Namespace is that of the kubeconfig's context, or of our pod.
 	Namespace string
 	Scheme    *runtime.Scheme
@@ -59,7 +61,7 @@ func ConnectContext(kubeconfig, context string) (*Clients, error) {
 	if err != nil {
 		return nil, fmt.Errorf("loading the kubeconfig: %w", err)
 	}
-	// Our own concurrency is bounded, and the server's fairness does the rest.
+	// Traffic bounds our concurrency, and the server's fairness does the rest.
 	config.QPS, config.UserAgent = -1, Name
 
 	c := &Clients{Config: config, Scheme: runtime.NewScheme()}
@@ -70,9 +72,12 @@ func ConnectContext(kubeconfig, context string) (*Clients, error) {
 	if err := builder.AddToScheme(c.Scheme); err != nil {
 		return nil, err
 	}
-	if c.HTTP, err = rest.HTTPClientFor(config); err != nil {
+	transport, err := rest.TransportFor(config)
+	if err != nil {
 		return nil, err
 	}
+	c.Traffic = newTraffic(transport)
+	c.HTTP = &http.Client{Transport: c.Traffic}
 
 	builtIn := rest.CopyConfig(config)
 	builtIn.ContentType = runtime.ContentTypeProtobuf

@@ -2,7 +2,6 @@ package service
 
 import (
 	"context"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -24,18 +23,28 @@ type remediations struct {
 	*service
 	crs     *informers.Cache[*remediation.CR]
 	cluster *remediation.Cluster
-	loop    *engine.Loop[machine.Data, machine.Facts, machine.Effect]
-
-	mu sync.Mutex
-	// waiting holds the keys of the machines in the state Waiting.
-	waiting map[string]struct{}
+	// loop is nil if the workflow is off.
+	loop   *engine.Loop[machine.Data, machine.Facts, machine.Effect]
+	states *states
 }
 
 func newRemediations(s *service) *remediations {
-	r := &remediations{service: s, waiting: map[string]struct{}{}}
+	r := &remediations{service: s, states: newStates()}
 	r.crs = informers.New(s.clients.Fencing, remediation.Resource, &remediation.CR{}, s.Log,
 		informers.Options[*remediation.CR]{NodeOf: remediation.NodeOf})
 	r.cluster = &remediation.Cluster{Clients: s.clients, Remediations: r.crs, Nodes: s.nodes, Policy: s.policy}
+	r.crs.OnChange(func(key string, _, cr *remediation.CR) {
+		for _, node := range r.states.set(key, cr) {
+			s.checker.FenceChanged(node)
+		}
+		switch {
+		case r.loop == nil:
+		case cr == nil:
+			r.loop.Deleted(key)
+		default:
+			r.loop.Changed(key, remediation.ObjectOf(cr))
+		}
+	})
 	s.caches = append(s.caches, r.crs)
 	return r
 }
@@ -51,14 +60,6 @@ func (r *remediations) watch() workflow {
 			r.fencing.Transition(previous, next)
 		},
 	}
-	r.crs.OnChange(func(key string, _, cr *remediation.CR) {
-		r.noteWaiting(key, cr)
-		if cr == nil {
-			r.loop.Deleted(key)
-		} else {
-			r.loop.Changed(key, remediation.ObjectOf(cr))
-		}
-	})
 	r.nodes.OnChange(func(name string, _, _ *corev1.Node) {
 		for _, cr := range r.crs.OnNode(name) {
 			r.loop.Wake(informers.Key(cr))
@@ -67,22 +68,8 @@ func (r *remediations) watch() workflow {
 	return r
 }
 
-func (r *remediations) noteWaiting(key string, cr *remediation.CR) {
-	var record *machine.Record
-	if cr != nil {
-		record = remediation.RecordOf(cr)
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if delete(r.waiting, key); record != nil && record.State == machine.Waiting {
-		r.waiting[key] = struct{}{}
-	}
-}
-
 func (r *remediations) reconsider() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for key := range r.waiting {
+	for _, key := range r.states.waiting() {
 		r.loop.Wake(key)
 	}
 }
@@ -114,7 +101,7 @@ func (r *remediations) lead(ctx context.Context, t term) error {
 	ports := &remediation.Workflow{
 		Caches: r.cluster, API: r.cluster, Nodes: node.Actions{Core: r.clients.Core, Cached: r.nodes.Get}, Devices: r.devices,
 		Ledger: t.ledger, Leader: r.elector, Events: r.events, Clock: kube.Clock{}, Log: r.loop.Log,
-		OwnNode: r.NodeName, LegacyTaint: r.LegacyTaint, Rival: r.fencingRival, Policy: r.policy.Spec,
+		OwnNode: r.NodeName, LegacyTaint: r.LegacyTaint, Rival: r.fencingRival, Policy: r.policy.Spec, Crowded: r.clients.Traffic.Crowded,
 	}
 	return r.loop.Lead(ctx, t.ledger.Epoch(), ports, func() (keys []string) {
 		for _, cr := range r.crs.List() {

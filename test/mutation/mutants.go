@@ -33,7 +33,7 @@ var mutants = []mutant{
 		edit{engine + "/effects.go", "case record.Epoch == c.Epoch && record.Owner == c.owner && record.Seq == s.offered:", "case true:"},
 		killer{engine, "TestRule03AnEffectWithoutAResultIsNeverStartedAgain"}},
 	{3, "an attempt that was lost in a crash is given back",
-		edit{machine + "/fencing.go", "if t.result.Outcome == fsm.NotRun {", "if t.result.Outcome == fsm.NotRun || t.result.Lost {"},
+		edit{machine + "/fencing.go", "if t.result.Outcome == fsm.NotRun {", "if t.result.Outcome == fsm.NotRun || t.result.Inherited && t.result.Outcome == fsm.Unknown {"},
 		killer{machine, "TestRule03TheAttemptIsSpentInItsCommit"}},
 
 	{4, "power-on does not wait out another replica's off",

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"node-orchestrator.dev/orchestrator/actions/fence"
+	"node-orchestrator.dev/orchestrator/fsm"
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
 )
 
@@ -51,7 +52,7 @@ func (r *resolved) forget(key string) {
 func (j job) open(ctx context.Context) (fence.Device, error) {
 	last := j.resolved.get(j.key)
 	known := last.uid == j.record.UID && last.Agent == j.plan.Agent && last.Fingerprint == j.plan.Device
-	if age := j.Clock.Now().Sub(last.at); known && age >= 0 && age < reuseDevice {
+	if age := j.Clock.Now().Sub(last.at); known && (age >= 0 && age < reuseDevice || j.afterSuccess()) {
 		return last.Device, nil
 	}
 	device, err := j.resolve(ctx)
@@ -62,6 +63,18 @@ func (j job) open(ctx context.Context) (fence.Device, error) {
 		return last.Device, nil
 	}
 	return device, err
+}
+
+// afterSuccess reports the reading that follows a command which the device has
+// accepted, and so with credentials that have just been proved.
+func (j job) afterSuccess() bool {
+	switch d := j.record.Data; j.record.From {
+	case machine.Fencing:
+		return j.effect.Kind == machine.ConfirmOff && d.Last == fsm.OK
+	case machine.PoweringOn:
+		return j.effect.Kind == machine.ConfirmOn && j.effect.Patience > 0 && !d.OnFailed
+	}
+	return false
 }
 
 func (j job) resolve(ctx context.Context) (fence.Device, error) {

@@ -23,6 +23,9 @@ var outcomes = map[fence.Outcome]fsm.Outcome{fence.OK: fsm.OK, fence.Failed: fsm
 
 // command sends off, reboot or on.
 func (j job) command(ctx context.Context) fsm.Result {
+	if err := j.yield(ctx); err != nil {
+		return ended(fsm.NotRun, err)
+	}
 	device, err := j.open(ctx)
 	if err != nil {
 		return ended(fsm.NotRun, err)
@@ -80,8 +83,11 @@ func (j job) read(ctx context.Context, hope string) fsm.Result {
 		return ended(fsm.NotRun, err)
 	}
 	var last fsm.Result
+	// A device that has just taken the off will answer, and a release waits for that.
+	urgent := j.effect.Kind == machine.ConfirmOff && j.afterSuccess()
 	err = j.repeat(ctx, j.effect.Patience, func() bool {
-		last = resultOf(j.Devices.Run(ctx, fence.Command{Device: device, Action: fence.Status, Timeout: j.plan.Timeout}))
+		last = resultOf(j.Devices.Run(ctx, fence.Command{Device: device, Action: fence.Status, Timeout: j.plan.Timeout, Urgent: urgent}))
+		urgent = false
 		return last.Code == hope
 	})
 	if err != nil && last.Code != hope {

@@ -60,8 +60,11 @@ func (s *subject) Publish(ctx context.Context, record machine.Record) error {
 	if !record.Data.Claim {
 		s.resolved.forget(s.key)
 	}
-	if !machine.QuietUntil(record, s.Clock.Now()).IsZero() || s.rival() != "" && !machine.Begun(record) {
+	if s.rival() != "" && !machine.Begun(record) {
 		return nil
+	}
+	if wait := s.unhurried(record); wait > 0 {
+		return engine.Postponed{Until: s.Clock.Now().Add(wait)}
 	}
 	if record.State != machine.Removed {
 		return s.setConditions(ctx, conditionsOf(record))

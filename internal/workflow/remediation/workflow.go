@@ -106,6 +106,8 @@ type Workflow struct {
 	LegacyTaint bool
 	// Rival, if set, says which other controller serves these objects, or returns "".
 	Rival func() string
+	// Crowded, if set, says that requests to the API server are queuing.
+	Crowded func() bool
 	// Policy, if set, returns the DisruptionPolicy, for the audit trail.
 	Policy func() own.DisruptionPolicySpec
 

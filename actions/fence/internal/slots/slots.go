@@ -14,7 +14,8 @@ type Class int
 
 // The classes, most urgent first.
 const (
-	Fence Class = iota
+	Evidence Class = iota
+	Fence
 	Check
 	Restore
 	Background
@@ -22,7 +23,7 @@ const (
 
 // handicap is added to a request's arrival time to find its place in the queue.
 // So a class is overtaken only for that long, and none starves.
-var handicap = [...]time.Duration{Fence: 0, Check: 10 * time.Second, Restore: 30 * time.Second, Background: 2 * time.Minute}
+var handicap = [...]time.Duration{Evidence: -30 * time.Second, Fence: 0, Check: 10 * time.Second, Restore: 30 * time.Second, Background: 2 * time.Minute}
 
 // Request describes the command that wants a slot.
 type Request struct {

@@ -14,14 +14,14 @@ func TestOrder(t *testing.T) {
 		gap  time.Duration
 		want []Class
 	}{
-		{time.Millisecond, []Class{Fence, Check, Restore, Background}},
-		{time.Hour, []Class{Background, Restore, Check, Fence}}, // nothing starves
+		{time.Millisecond, []Class{Evidence, Fence, Check, Restore, Background}},
+		{time.Hour, []Class{Background, Restore, Check, Fence, Evidence}}, // nothing starves
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			p := New(1)
 			release, _ := p.Acquire(t.Context(), Request{})
 			var got []Class
-			for _, class := range []Class{Background, Restore, Check, Fence} {
+			for _, class := range []Class{Background, Restore, Check, Fence, Evidence} {
 				go func() {
 					release, _ := p.Acquire(t.Context(), Request{Class: class})
 					got = append(got, class)
@@ -43,7 +43,7 @@ func TestShares(t *testing.T) {
 		request func(id string) Request
 		want    int
 	}{
-		"everything": {func(id string) Request { return Request{Agent: id} }, 32},
+		"everything": {func(id string) Request { return Request{Class: Fence, Agent: id} }, 32},
 		"one agent":  {func(id string) Request { return Request{Agent: "a", Host: id} }, 28},
 		"one host":   {func(id string) Request { return Request{Agent: id, Host: "h"} }, 16},
 		"power-on":   {func(id string) Request { return Request{Class: Restore, Agent: id} }, 28},
@@ -64,7 +64,7 @@ func TestShares(t *testing.T) {
 			if len(held) != c.want {
 				t.Errorf("%s took %d slots, want %d", name, len(held), c.want)
 			}
-			go ask(Request{Agent: "other"})
+			go ask(Request{Class: Fence, Agent: "other"})
 			synctest.Wait()
 			if len(held) != min(32, c.want+1) {
 				t.Errorf("%s: %d slots held after another power-off", name, len(held))

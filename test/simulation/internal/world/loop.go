@@ -185,7 +185,7 @@ func (l *Loop[D, O, E]) lead(t *Term) {
 	for _, key := range interrupted {
 		l.passes++
 		p.Go(func() {
-			_ = l.core.Farewell(ctx, key) // The next leader copes without it.
+			_, _ = l.core.Reconcile(ctx, key) // The next leader copes without it.
 			l.passes--
 		})
 	}
