@@ -11,10 +11,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Shed gives back what only the start needed: the garbage of the
-// first lists, and the mappings of our own binary, most of which is touched
-// once, by the initialisers of Kubernetes' API packages. Those pages stay in
-// the page cache, so the ones in use come back without a disk read.
+// Shed gives back what an idle process does not need: its garbage, and the
+// mappings of our own binary, most of which is touched once, by the
+// initialisers of Kubernetes' API packages. Those pages stay in the page
+// cache, so the ones in use come back without a disk read.
 func Shed() error {
 	debug.FreeOSMemory()
 	self, err := os.Readlink("/proc/self/exe")

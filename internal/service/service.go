@@ -58,6 +58,7 @@ type service struct {
 	clients *kube.Clients
 	store   *store.Store
 	metrics *metrics.Metrics
+	diet    *footprint.Diet
 	fencing *metrics.Fencing
 	devices *fence.Runner
 	events  record.EventRecorder
@@ -139,12 +140,13 @@ func Run(ctx context.Context, config Config) error {
 	if config.Namespace == "" {
 		config.Namespace = clients.Namespace
 	}
-	s := &service{Config: config, clients: clients, metrics: metrics.New()}
+	s := &service{Config: config, clients: clients, metrics: metrics.New(), diet: footprint.NewDiet()}
 
 	ctx, halt := context.WithCancelCause(ctx)
 	defer halt(nil)
 	s.store, err = store.Open(config.DataDir, store.Options{
-		MaxHistory: config.HistoryEntries, MaxAge: config.HistoryAge, Log: config.Log, OnCommit: s.metrics.StoreCommit,
+		MaxHistory: config.HistoryEntries, MaxAge: config.HistoryAge, Log: config.Log,
+		OnCommit: func(took time.Duration) { s.metrics.StoreCommit(took); s.diet.Busy() },
 		// Without a disk we cannot keep our promises. Stopping lets the standby take over.
 		OnFault: func(cause error) { halt(diskFault{cause}) },
 	})
@@ -223,7 +225,7 @@ func (s *service) campaign(ctx context.Context) error {
 // settleTime is how long after the caches are full the start counts as over.
 const settleTime = 250 * time.Millisecond
 
-// tidyUp does what can wait until the start is over.
+// tidyUp does what can wait until the start is over, and then keeps the process small.
 func (s *service) tidyUp(ctx context.Context) {
 	if (kube.Clock{}).Sleep(ctx, settleTime) != nil {
 		return
@@ -234,9 +236,7 @@ func (s *service) tidyUp(ctx context.Context) {
 	if s.addons != nil {
 		s.addons.sweep()
 	}
-	if err := footprint.Shed(); err != nil {
-		s.Log.Debug("keeping the memory that the start needed", "error", err)
-	}
+	s.diet.Run(ctx, s.Log)
 }
 
 func (s *service) ready() bool {
