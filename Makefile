@@ -13,7 +13,7 @@ GO = CGO_ENABLED=0 go
 # The race detector would sleep for a second as each process ends. Memory is cheaper here than the collector's time.
 RACE = GOGC=300 GORACE=atexit_sleep_ms=0 SANDBOX_RACE=1
 
-.PHONY: build demo test test-packages test-system test-shared lint generate simulate mutate chaos bench release test-setup
+.PHONY: build demo test test-packages test-system test-shared lint generate simulate mutate chaos fuzz bench bench-go release test-setup
 
 build:
 	$(GO) build -o bin/orchestrator ./cmd/orchestrator
@@ -58,7 +58,14 @@ chaos:
 	$(GO) run ./internal/testbed/sandbox/cmd/prepare
 	$(GO) test -count=1 -timeout=0 -v ./test/chaos -remediations=$(REMEDIATIONS) -faults=$(FAULTS) -seed=$(SEED)
 
+fuzz:
+	hack/fuzz
+
 bench:
+	$(GO) run ./internal/testbed/sandbox/cmd/prepare
+	$(GO) run ./test/bench/cmd/compare $(if $(FAR),-far $(abspath $(FAR))) $(BENCHFLAGS)
+
+bench-go:
 	$(GO) run ./internal/testbed/sandbox/cmd/prepare
 	$(GO) test -p=1 -timeout=60m -run='^$$' -bench=. -benchmem ./...
 

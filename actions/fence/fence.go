@@ -94,6 +94,8 @@ type Source struct {
 	// Pinned is an earlier Device.Pinned. It overrides the spec, so that an edit
 	// in the middle of a run cannot redirect the power-on.
 	Pinned map[string]string
+	// Reboot overrides the option action, wherever that is set.
+	Reboot bool
 
 	// partial says that options may be missing, which only Review allows.
 	partial bool

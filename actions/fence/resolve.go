@@ -44,6 +44,9 @@ func (r *Runner) resolve(src Source, agent *metadata.Agent) (Device, error) {
 	}
 	id := identify(ps, values, agent)
 	d := Device{Agent: src.Agent, Pinned: pin(ps), Fingerprint: id.fingerprint(src.Agent), Address: id.address()}
+	if src.Reboot {
+		values["action"] = string(Reboot)
+	}
 	if err := d.chooseProtocol(agent, values); err != nil {
 		return Device{}, ps["action"].blame(err)
 	}

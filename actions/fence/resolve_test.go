@@ -171,6 +171,23 @@ func TestRule10MetadataPicksTheProtocol(t *testing.T) {
 	}
 }
 
+func TestRebootOverridesTheActionWhereverItIsSet(t *testing.T) {
+	t.Parallel()
+	for name, src := range map[string]Source{
+		"shared":   {Shared: options{"--action": "off"}},
+		"short":    {Shared: options{"-o": "off"}},
+		"per node": {PerNode: perNode{"--action": {"n1": "off"}}},
+		"Secret":   {SharedSecret: secret(options{"action": "off"})},
+	} {
+		src.Agent = "fence_ipmilan"
+		asked := resolve(t, installed, src)
+		src.Reboot = true
+		if got := resolve(t, installed, src); asked.Action != Off || got.Action != Reboot || got.Fingerprint != asked.Fingerprint {
+			t.Errorf("%s: action %s became %s, and device %s became %s", name, asked.Action, got.Action, asked.Fingerprint, got.Fingerprint)
+		}
+	}
+}
+
 func TestRule07PinnedOptionsOutlastAnEdit(t *testing.T) {
 	t.Parallel()
 	first := resolve(t, installed, Source{

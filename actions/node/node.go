@@ -1,5 +1,5 @@
 // Package node changes Nodes and the pods on them. It holds no policy, and
-// never takes a cache's word.
+// each write is conditional on the version or the UID that it was meant for.
 package node
 
 import (

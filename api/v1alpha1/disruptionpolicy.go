@@ -22,12 +22,12 @@ type DisruptionPolicySpec struct {
 	// Updates limits or pauses node updates.
 	Updates WorkflowPolicy `json:"updates,omitempty,omitzero"`
 
-	// MaxDisrupted is how many nodes all workflows together may hold at once.
+	// MaxDisrupted is how many nodes may be held at once. Updates count fenced
+	// nodes too, but fencing does not count updated ones, so it can exceed this.
 	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 && self <= 2147483647 : self.matches('^(100|[1-9]?[0-9])%$')",message="must be a count from 0 to 2147483647, or a percentage from 0% to 100%"
 	MaxDisrupted *intstr.IntOrString `json:"maxDisrupted,omitempty"`
 
-	// MaxDisruptedPerDomain is how many nodes of one failure domain all
-	// workflows together may hold at once.
+	// MaxDisruptedPerDomain is MaxDisrupted for each failure domain.
 	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 && self <= 2147483647 : self.matches('^(100|[1-9]?[0-9])%$')",message="must be a count from 0 to 2147483647, or a percentage from 0% to 100%"
 	MaxDisruptedPerDomain *intstr.IntOrString `json:"maxDisruptedPerDomain,omitempty"`
 

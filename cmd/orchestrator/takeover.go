@@ -14,7 +14,7 @@ func addTakeover(root *cobra.Command) {
 	nodes, policies := (*operator).NodeNames, (*operator).PolicyNames
 	const quick, slow = time.Minute, 5 * time.Minute
 
-	pause := takeoverParts("pause", "Start no further fence or update; by default, stop everything", (*operator).Pause)
+	pause := takeoverParts("pause", "Start no further fence or update; by default, neither", (*operator).Pause)
 	pause.AddCommand(order{use: "policy NAME", short: "Stop one NodeUpdatePolicy's rollout", names: policies, run: (*operator).PausePolicy}.command())
 	resume := takeoverParts("resume", "End a pause; by default, those of fencing and of updates", (*operator).Resume)
 	resume.AddCommand(order{use: "policy NAME", short: "End one NodeUpdatePolicy's pause and its halt", names: policies, wait: quick, run: (*operator).ResumePolicy}.command())

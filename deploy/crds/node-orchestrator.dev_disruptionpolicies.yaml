@@ -141,8 +141,9 @@ spec:
                 anyOf:
                 - type: integer
                 - type: string
-                description: MaxDisrupted is how many nodes all workflows together
-                  may hold at once.
+                description: |-
+                  MaxDisrupted is how many nodes may be held at once. Updates count fenced
+                  nodes too, but fencing does not count updated ones, so it can exceed this.
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be a count from 0 to 2147483647, or a percentage from
@@ -152,9 +153,8 @@ spec:
                 anyOf:
                 - type: integer
                 - type: string
-                description: |-
-                  MaxDisruptedPerDomain is how many nodes of one failure domain all
-                  workflows together may hold at once.
+                description: MaxDisruptedPerDomain is MaxDisrupted for each failure
+                  domain.
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be a count from 0 to 2147483647, or a percentage from

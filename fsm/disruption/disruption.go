@@ -95,11 +95,11 @@ const (
 	ReasonPaused                = "Paused"
 	ReasonNodeClaimed           = "NodeClaimed"
 	ReasonNodeRebooting         = "NodeRebooting"
-	ReasonControlPlaneBusy      = "ControlPlaneBusy"
+	reasonControlPlaneBusy      = "ControlPlaneBusy"
 	ReasonQuorumAtRisk          = "QuorumAtRisk"
 	ReasonBudgetExhausted       = "BudgetExhausted"
-	ReasonDomainBudgetExhausted = "DomainBudgetExhausted"
-	ReasonMaxUnavailable        = "MaxUnavailable"
+	reasonDomainBudgetExhausted = "DomainBudgetExhausted"
+	reasonMaxUnavailable        = "MaxUnavailable"
 	ReasonAddonRolling          = "AddonRolling"
 )
 

@@ -87,11 +87,11 @@ func guardQuorum(held map[string]Claim, r Request, f Fleet) *Refusal {
 		}
 	}
 	if r.Claim.Outranks(busy) {
-		return refuse(ReasonControlPlaneBusy,
+		return refuse(reasonControlPlaneBusy,
 			"one control-plane node at a time: node %s is rebooting for an update, until %s at the latest", busy.Node, phrase.Stamp(busy.Shield))
 	}
 	if busy.Node != "" {
-		return refuse(ReasonControlPlaneBusy,
+		return refuse(reasonControlPlaneBusy,
 			"one control-plane node at a time: waiting for %s to release its %s claim on node %s",
 			busy.Holder, busy.Kind, busy.Node)
 	}
@@ -174,7 +174,7 @@ func (b budget) spent(held map[string]Claim, c Claim, allowed int) bool {
 func (b budget) refusal(c Claim, allowed int) *Refusal {
 	reason, where := ReasonBudgetExhausted, "the cluster"
 	if b.inDomain {
-		reason, where = ReasonDomainBudgetExhausted, "domain "+c.Domain
+		reason, where = reasonDomainBudgetExhausted, "domain "+c.Domain
 		if c.Domain == "" {
 			where = "the nodes without a domain"
 		}

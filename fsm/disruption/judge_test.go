@@ -51,12 +51,12 @@ func TestBudgetsAndPauses(t *testing.T) {
 		"zero percent":            {nil, f1, Policy{MaxDisrupted: &Limit{0, true}}, ReasonBudgetExhausted, "0%"},
 		"percent rounds up":       {holding(f1, f2), f3, Policy{MaxDisrupted: &Limit{10, true}}, "", ""},
 		"percent spent":           {holding(f1, f2), f3, Policy{MaxDisrupted: &Limit{5, true}}, ReasonBudgetExhausted, "5%, which is 2"},
-		"percent of the domain":   {holding(f3), claim("n4", Fencing, "b"), Policy{MaxDisruptedPerDomain: &Limit{10, true}}, ReasonDomainBudgetExhausted, "domain b"},
+		"percent of the domain":   {holding(f3), claim("n4", Fencing, "b"), Policy{MaxDisruptedPerDomain: &Limit{10, true}}, reasonDomainBudgetExhausted, "domain b"},
 		"uncounted domain":        {nil, claim("n4", Fencing, "new"), Policy{MaxDisruptedPerDomain: &Limit{10, true}}, "", ""},
 		"other domain":            {holding(f1), f3, Policy{MaxDisruptedPerDomain: one}, "", ""},
-		"no domain is a domain":   {holding(claim("x", Fencing, "")), claim("y", Fencing, ""), Policy{MaxDisruptedPerDomain: one}, ReasonDomainBudgetExhausted, "without a domain"},
+		"no domain is a domain":   {holding(claim("x", Fencing, "")), claim("y", Fencing, ""), Policy{MaxDisruptedPerDomain: one}, reasonDomainBudgetExhausted, "without a domain"},
 		"kind's budget":           {holding(f1), f3, Policy{Fencing: KindPolicy{MaxConcurrent: one}}, ReasonBudgetExhausted, "fencing.maxConcurrent is 1"},
-		"kind's domain budget":    {holding(u1), u2, Policy{Updates: KindPolicy{MaxConcurrentPerDomain: one}}, ReasonDomainBudgetExhausted, "updates.maxConcurrentPerDomain"},
+		"kind's domain budget":    {holding(u1), u2, Policy{Updates: KindPolicy{MaxConcurrentPerDomain: one}}, reasonDomainBudgetExhausted, "updates.maxConcurrentPerDomain"},
 		"kind counts only itself": {holding(f1), u2, Policy{Updates: KindPolicy{MaxConcurrent: one}}, "", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -68,7 +68,7 @@ func TestBudgetsAndPauses(t *testing.T) {
 func TestRule14UpdatesNeverStarveFencing(t *testing.T) {
 	for reason, p := range map[string]Policy{
 		ReasonBudgetExhausted:       {MaxDisrupted: &Limit{Value: 1}},
-		ReasonDomainBudgetExhausted: {MaxDisruptedPerDomain: &Limit{Value: 1}},
+		reasonDomainBudgetExhausted: {MaxDisruptedPerDomain: &Limit{Value: 1}},
 	} {
 		update, fence := claim("n1", Updates, "a"), claim("n2", Fencing, "a")
 		expect(t, Judge(holding(update), Request{Claim: fence}, p, Fleet{}), "", "")
@@ -104,7 +104,7 @@ func TestRule09ControlPlaneKeepsItsMajority(t *testing.T) {
 func TestRule09ApprovalDoesNotLiftOneAtATime(t *testing.T) {
 	fleet := Fleet{ControlPlane: map[string]bool{"a": true, "b": true, "c": true, "d": true, "e": true}}
 	held := holding(claim("c", Fencing, ""), claim("b", Fencing, ""))
-	expect(t, Judge(held, Request{Claim: claim("a", Fencing, ""), QuorumApproved: true}, Policy{}, fleet), ReasonControlPlaneBusy, "node b")
+	expect(t, Judge(held, Request{Claim: claim("a", Fencing, ""), QuorumApproved: true}, Policy{}, fleet), reasonControlPlaneBusy, "node b")
 	expect(t, Judge(held, Request{Claim: claim("worker", Fencing, "")}, Policy{}, fleet), "", "")
 }
 

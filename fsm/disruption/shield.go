@@ -70,7 +70,7 @@ func checkPool(held map[string]Claim, r Request) *Refusal {
 	if len(out) < r.Pool.MaxUnavailable {
 		return nil
 	}
-	refusal := refuse(ReasonMaxUnavailable, "waiting for room: the maxUnavailable of NodeUpdatePolicy %s is %d", r.Pool.Name, r.Pool.MaxUnavailable)
+	refusal := refuse(reasonMaxUnavailable, "waiting for room: the maxUnavailable of NodeUpdatePolicy %s is %d", r.Pool.Name, r.Pool.MaxUnavailable)
 	if len(out) > 0 {
 		refusal.Message += ", taken by " + phrase.Few(out, 3)
 	}

@@ -34,8 +34,8 @@ func TestRule14OnlyARebootKeepsFencingOffTheControlPlane(t *testing.T) {
 	fleet := Fleet{ControlPlane: map[string]bool{"a": true, "b": true, "c": true}}
 	draining := holding(claim("a", Updates, ""))
 	expect(t, Judge(draining, at(noon, "b", Fencing), Policy{}, fleet), "", "")
-	expect(t, Judge(draining, at(noon, "b", Updates), Policy{}, fleet), ReasonControlPlaneBusy, "node a")
-	expect(t, Judge(holding(rebooting("a")), at(noon, "b", Fencing), Policy{}, fleet), ReasonControlPlaneBusy, "12:10:00Z")
+	expect(t, Judge(draining, at(noon, "b", Updates), Policy{}, fleet), reasonControlPlaneBusy, "node a")
+	expect(t, Judge(holding(rebooting("a")), at(noon, "b", Fencing), Policy{}, fleet), reasonControlPlaneBusy, "12:10:00Z")
 	expect(t, Judge(holding(rebooting("a")), at(deadline, "b", Fencing), Policy{}, fleet), "", "")
 	fleet.ControlPlane["a"] = false
 	expect(t, Judge(holding(rebooting("a")), at(deadline, "b", Fencing), Policy{}, fleet), ReasonQuorumAtRisk, "")
@@ -48,7 +48,7 @@ func TestRule14AnUpdateIsJudgedAfreshWithoutItsOwnClaim(t *testing.T) {
 	fleet := Fleet{ControlPlane: map[string]bool{"a": true, "b": true, "c": true}}
 	expect(t, Judge(holding(own), r, p, fleet), "", "")
 	expect(t, Judge(holding(own, claim("worker", Fencing, "")), r, p, fleet), ReasonBudgetExhausted, "")
-	expect(t, Judge(holding(own, claim("b", Fencing, "")), r, p, fleet), ReasonControlPlaneBusy, "node b")
+	expect(t, Judge(holding(own, claim("b", Fencing, "")), r, p, fleet), reasonControlPlaneBusy, "node b")
 	fleet.ControlPlane["b"] = false
 	expect(t, Judge(holding(own), r, p, fleet), ReasonQuorumAtRisk, "")
 	r.Claim.UID = "a replaced Node"
@@ -69,9 +69,9 @@ func TestRule14NodesThatAreDownCountAgainstThePool(t *testing.T) {
 	}{
 		{3, nil, "", ""},
 		{3, []string{"a", "b"}, "", ""},
-		{2, nil, ReasonMaxUnavailable, "web is 2, taken by b, c"},
-		{3, []string{"d"}, ReasonMaxUnavailable, "b, c, d"},
-		{3, []string{"d", "e", "f"}, ReasonMaxUnavailable, "b, c, d and 2 more"},
+		{2, nil, reasonMaxUnavailable, "web is 2, taken by b, c"},
+		{3, []string{"d"}, reasonMaxUnavailable, "b, c, d"},
+		{3, []string{"d", "e", "f"}, reasonMaxUnavailable, "b, c, d and 2 more"},
 	} {
 		r := at(noon, "a", Updates)
 		r.Pool = &Pool{Name: "web", MaxUnavailable: c.limit, Unavailable: c.down}
@@ -79,7 +79,7 @@ func TestRule14NodesThatAreDownCountAgainstThePool(t *testing.T) {
 	}
 	r := at(noon, "a", Updates)
 	r.Pool = &Pool{Name: "web"}
-	expect(t, Judge(nil, r, Policy{}, Fleet{}), ReasonMaxUnavailable, "is 0")
+	expect(t, Judge(nil, r, Policy{}, Fleet{}), reasonMaxUnavailable, "is 0")
 }
 
 func TestRule02AHoldStopsUpdatesButNoRebootOrFence(t *testing.T) {

@@ -60,7 +60,7 @@ func (t *turn) afterErrandOn() step {
 	t.Last, t.LastDetail = t.result.Outcome, t.trouble()
 	switch {
 	case t.Last == fsm.NotRun:
-		return t.giveUp(Obstacle{ReasonNotStarted, "the command could not start: " + t.trouble()})
+		return t.giveUp(Obstacle{reasonNotStarted, "the command could not start: " + t.trouble()})
 	case t.Plan.Readable && t.Last == fsm.Failed:
 		return t.readPower(0)
 	case t.Plan.Readable:
@@ -69,7 +69,7 @@ func (t *turn) afterErrandOn() step {
 		t.Success = "the device accepted the power-on, and cannot report its state"
 		return t.finish()
 	}
-	return t.giveUp(Obstacle{ReasonNotOn, "the power-on did not succeed: " + t.trouble()})
+	return t.giveUp(Obstacle{reasonNotOn, "the power-on did not succeed: " + t.trouble()})
 }
 
 func (t *turn) afterErrandReading() step {
@@ -82,11 +82,11 @@ func (t *turn) afterErrandReading() step {
 	case t.result.Inherited:
 		return t.readPower(0)
 	case t.Last != fsm.OK:
-		return t.giveUp(Obstacle{ReasonNotOn, "the power-on did not succeed: " + t.LastDetail})
+		return t.giveUp(Obstacle{reasonNotOn, "the power-on did not succeed: " + t.LastDetail})
 	case t.result.Code == CodeOff:
-		return t.giveUp(Obstacle{ReasonNotOn, "the device accepted the power-on and still reports off"})
+		return t.giveUp(Obstacle{reasonNotOn, "the device accepted the power-on and still reports off"})
 	}
-	return t.giveUp(Obstacle{ReasonNotOn, "the device accepted the power-on, and its state cannot be read: " + t.trouble()})
+	return t.giveUp(Obstacle{reasonNotOn, "the device accepted the power-on, and its state cannot be read: " + t.trouble()})
 }
 
 func (t *turn) listen(delay time.Duration, reason string) step {

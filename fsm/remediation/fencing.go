@@ -8,8 +8,8 @@ import (
 
 // This file leads from a new object to a fenced node, or to giving up.
 
-// ReasonNotStarted is the obstacle of a command that was authorised and could not start.
-const ReasonNotStarted = "CommandNotStarted"
+// reasonNotStarted is the obstacle of a command that was authorised and could not start.
+const reasonNotStarted = "CommandNotStarted"
 
 func (t *turn) begin() step {
 	t.Began, t.Target = t.now, t.facts.Node
@@ -46,7 +46,7 @@ func (t *turn) attempt() step {
 	}
 	if t.facts.Rival != "" {
 		// Waiting for it to stop could leave the machine off for as long as it runs.
-		return t.giveUp(Obstacle{ReasonRival, "no further attempt is made: " + t.facts.Rival})
+		return t.giveUp(Obstacle{reasonRival, "no further attempt is made: " + t.facts.Rival})
 	}
 	if t.facts.Problem != (Obstacle{}) {
 		return t.obstructed(reject, Invalid, t.facts.Problem)
@@ -104,7 +104,7 @@ func (t *turn) afterCommand() step {
 		if why != (Obstacle{}) {
 			return t.giveUp(why)
 		}
-		t.Obstacle = Obstacle{ReasonNotStarted, "the command could not start: " + t.trouble()}
+		t.Obstacle = Obstacle{reasonNotStarted, "the command could not start: " + t.trouble()}
 		return t.sleep(retry, t.setback(), t.Obstacle.Message)
 	}
 	t.noteCommand()

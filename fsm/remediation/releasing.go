@@ -35,7 +35,7 @@ func (t *turn) afterConfirming() step {
 		return t.releaseWorkloads(0, "the machine is off")
 	case t.SeenOff && code == CodeOn:
 		// Cutting the power again would be a second cycle, and releasing would be unsafe.
-		return t.giveUp(Obstacle{ReasonPoweredOn, "something else powered the machine on before its workloads were released"})
+		return t.giveUp(Obstacle{reasonPoweredOn, "something else powered the machine on before its workloads were released"})
 	case t.SeenOff || t.result.Outcome == fsm.NotRun:
 		return t.do(confirm, Effect{Kind: ConfirmOff, Delay: t.setback()}, "cannot tell whether the machine is off: "+t.trouble())
 	case t.Last == fsm.OK && code == CodeOn:

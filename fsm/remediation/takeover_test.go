@@ -42,7 +42,7 @@ func TestRule06ARivalDoesNotKeepAMachineOff(t *testing.T) {
 
 	r = confirming(t).then(ok(CodeOn), AwaitingRetry)
 	r.facts.Rival = "FAR is running"
-	r.after(time.Second).then(nil, Restoring).then(ok(CodeOff), PoweringOn).then(ok(""), Restoring).then(ok(CodeOn), Failed).failsWith(ReasonRival)
+	r.after(time.Second).then(nil, Restoring).then(ok(CodeOff), PoweringOn).then(ok(""), Restoring).then(ok(CodeOn), Failed).failsWith(reasonRival)
 }
 
 func TestWhatARivalHasFinishedIsNotFencedAgain(t *testing.T) {
@@ -84,9 +84,9 @@ func TestRule03APowerOnIsSentOnce(t *testing.T) {
 	}
 	sent().then(ok(""), Restoring).then(ok(CodeOn), Succeeded)
 	sent().then(failed(), Restoring).then(ok(CodeOn), Succeeded)
-	sent().then(lost(false), Restoring).then(ok(CodeOff), Failed).failsWith(ReasonNotOn)
+	sent().then(lost(false), Restoring).then(ok(CodeOff), Failed).failsWith(reasonNotOn)
 	sent().then(lost(true), Restoring).then(ok(CodeOn), Quiescing).then(ok(""), Succeeded)
-	sent().then(&fsm.Result{Outcome: fsm.NotRun}, Failed).failsWith(ReasonNotStarted)
+	sent().then(&fsm.Result{Outcome: fsm.NotRun}, Failed).failsWith(reasonNotStarted)
 
 	r := errand(t, SwitchOn)
 	r.facts.Problem = Obstacle{"NodeClaimed", "the node is in use"}

@@ -73,12 +73,12 @@ const (
 	ReasonInterrupted  = "RemediationInterruptedByNHC"
 	ReasonDeleted      = "RemediationDeleted"
 	ReasonWrongDevice  = "WrongDeviceSuspected"
-	ReasonPoweredOn    = "PoweredOnBeforeRelease"
+	reasonPoweredOn    = "PoweredOnBeforeRelease"
 	ReasonAborted      = "RemediationAborted"
 	ReasonUnplugged    = "NodePoweredOffByHand"
-	ReasonRival        = "OtherControllerRunning"
+	reasonRival        = "OtherControllerRunning"
 	ReasonAlive        = "NodeStillRunning"
-	ReasonNotOn        = "PowerOnFailed"
+	reasonNotOn        = "PowerOnFailed"
 )
 
 // Data is everything that a remediation remembers.

@@ -29,7 +29,7 @@ type described struct {
 	labels []string
 }
 
-// registered assembles both kinds of process, without running them, and returns their metrics by name.
+// registered assembles a process with every workflow, without running it, and returns its metrics by name.
 func registered(t *testing.T) map[string]described {
 	t.Helper()
 	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
@@ -39,33 +39,31 @@ func registered(t *testing.T) map[string]described {
 	}
 	found := map[string]described{}
 	// A Desc shows its parts only as text.
-	parts := regexp.MustCompile(`fqName: "(\w+)", help: ("(?:[^"\\]|\\.)*").*variableLabels: \{(.*?)\}`)
-	for _, workflows := range [][]string{Workflows(), {addonWorkflow}} {
-		log := slog.New(slog.DiscardHandler)
-		s := &service{Config: Config{Workflows: workflows, Namespace: "default", Log: log}, metrics: metrics.New()}
-		s.Addons.SignerPrefix = "test"
-		var err error
-		if s.clients, err = kube.Connect(kubeconfig); err != nil {
-			t.Fatal(err)
+	parts := regexp.MustCompile(`fqName: "(\w+)", help: ("(?:[^"\\]|\\.)*").*constLabels: \{(\w*).*variableLabels: \{(.*?)\}`)
+	log := slog.New(slog.DiscardHandler)
+	s := &service{Config: Config{Workflows: append(Workflows(), addonWorkflow), Namespace: "default", Log: log}, metrics: metrics.New()}
+	s.Addons.SignerPrefix = "test"
+	var err error
+	if s.clients, err = kube.Connect(kubeconfig); err != nil {
+		t.Fatal(err)
+	}
+	if s.store, err = store.Open(t.TempDir(), store.Options{Log: log}); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = s.store.Close() })
+	if err := s.assemble(); err != nil {
+		t.Fatal(err)
+	}
+	descs := make(chan *prometheus.Desc, 1000)
+	s.metrics.Registry.Describe(descs)
+	close(descs)
+	for desc := range descs {
+		match := parts.FindStringSubmatch(desc.String())
+		if match == nil {
+			t.Fatalf("cannot read %s", desc)
 		}
-		if s.store, err = store.Open(t.TempDir(), store.Options{Log: log}); err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(func() { _ = s.store.Close() })
-		if err := s.assemble(); err != nil {
-			t.Fatal(err)
-		}
-		descs := make(chan *prometheus.Desc, 1000)
-		s.metrics.Registry.Describe(descs)
-		close(descs)
-		for desc := range descs {
-			match := parts.FindStringSubmatch(desc.String())
-			if match == nil {
-				t.Fatalf("cannot read %s", desc)
-			}
-			help, _ := strconv.Unquote(match[2])
-			found[match[1]] = described{help, strings.FieldsFunc(match[3], func(r rune) bool { return r == ',' })}
-		}
+		help, _ := strconv.Unquote(match[2])
+		found[match[1]] = described{help, strings.FieldsFunc(match[3]+","+match[4], func(r rune) bool { return r == ',' })}
 	}
 	return found
 }

@@ -48,9 +48,6 @@ func (d *Desk) admit(ctx context.Context, n *corev1.Node, kind request.Kind, nam
 	default:
 		if refusal, err = d.judgeDrill(ctx, n, made); refusal == nil && err == nil {
 			refusal = d.fromTemplate(cr, n, template)
-			// A drill brings its machine back, even if a real fence would leave it off.
-			delete(cr.Spec.SharedParameters, "action")
-			delete(cr.Spec.SharedParameters, "--action")
 		}
 	}
 	if refusal != nil || err != nil {

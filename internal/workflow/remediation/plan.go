@@ -10,6 +10,7 @@ import (
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
 	"node-orchestrator.dev/orchestrator/informers"
 	"node-orchestrator.dev/orchestrator/internal/devicesource"
+	"node-orchestrator.dev/orchestrator/internal/takeover/request"
 )
 
 // This file turns a spec and its Secrets into a plan and a device. Bad input
@@ -104,6 +105,8 @@ func (w *Workflow) device(ctx context.Context, cr *CR, node string, plan machine
 	if err != nil {
 		return fence.Device{}, err
 	}
+	// A drill brings its machine back, even if a real fence would leave it off.
+	source.Reboot = RequestOf(cr) == request.Drill
 	device, err := w.Devices.Resolve(ctx, source)
 	if err != nil {
 		return device, err
