@@ -59,6 +59,9 @@ func New[T Object](client cache.Getter, resource string, example T, log *slog.Lo
 	patient := &cache.ListWatch{
 		WatchFuncWithContext: source.WatchWithContext,
 		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
+			if o.ResourceVersion == "0" {
+				o.ResourceVersion = "" // Otherwise the first list could be of any age.
+			}
 			for {
 				list, err := source.ListWithContext(ctx, o)
 				if !apierrors.IsNotFound(err) {

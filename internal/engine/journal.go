@@ -27,6 +27,13 @@ type entry[D, E any] struct {
 
 // Watched journals an object's checkpoint, unless the store has it or a later one.
 func (j Journal[D, O, E]) Watched(key string, object Object) error {
+	if object.Checkpoint == "" {
+		return nil
+	}
+	// After a restart the store has nearly all of them, and comparing is cheaper than decoding.
+	if stored, _, err := j.Store.Get(j.Machine.Name, key); err != nil || string(stored.Record) == object.Checkpoint {
+		return err
+	}
 	record, damage := Decode(j.Machine, object)
 	if record == nil || damage != nil {
 		return nil // The leader reports damage, on the object.
@@ -38,13 +45,13 @@ func (j Journal[D, O, E]) Watched(key string, object Object) error {
 	return j.transition(key, entry[D, E]{node: object.Node, record: *record}, time.Time{})
 }
 
-// Recall returns the store's copy of the checkpoint of the object with that UID, or "" if it has none.
-func (j Journal[D, O, E]) Recall(key, uid string) (string, error) {
-	stored, _, err := j.Store.Get(j.Machine.Name, key)
-	if err != nil || stored.UID != uid {
-		return "", err
+// Recall returns the store's record of the object with that UID, or nil if it has none.
+func (j Journal[D, O, E]) Recall(key, uid string) (*fsm.Record[D, E], error) {
+	local, err := j.load(key)
+	if err != nil || local == nil || local.record.UID != uid {
+		return nil, err
 	}
-	return string(stored.Record), nil
+	return &local.record, nil
 }
 
 // Gone drops the record of an object that no longer exists. Its history stays.

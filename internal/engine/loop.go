@@ -89,11 +89,7 @@ func (l *Loop[D, O, E]) Lead(ctx context.Context, epoch uint64, ports Ports[D, O
 	defer l.setQueue(nil)
 	defer queue.ShutDown()
 
-	stored, err := l.Journal.Keys()
-	if err != nil {
-		return err
-	}
-	for _, key := range append(keys(), stored...) {
+	for _, key := range keys() {
 		queue.Add(key)
 	}
 
@@ -107,6 +103,14 @@ func (l *Loop[D, O, E]) Lead(ctx context.Context, epoch uint64, ports Ports[D, O
 	for range l.Workers {
 		workers.Go(func() { l.work(term, end, core, queue) })
 	}
+	// These are read while the workers run, since nearly all of them are in the queue already.
+	stored, err := l.Journal.Keys()
+	if err != nil {
+		end(err)
+	}
+	for _, key := range stored {
+		queue.Add(key)
+	}
 	<-term.Done()
 	queue.ShutDown()
 	workers.Wait()
@@ -117,7 +121,7 @@ func (l *Loop[D, O, E]) Lead(ctx context.Context, epoch uint64, ports Ports[D, O
 	if cause := context.Cause(term); errors.Is(cause, ErrDeposed) {
 		return cause
 	}
-	return nil
+	return err
 }
 
 func (l *Loop[D, O, E]) setQueue(queue workqueue.TypedRateLimitingInterface[string]) {

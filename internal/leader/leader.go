@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
@@ -74,9 +75,12 @@ type Elector struct {
 	term       *term
 	complained map[string]time.Time
 	roster     roster
+	resumed    atomic.Bool
 
 	// These belong to Run's goroutine.
 	yieldUntil, noOffersUntil time.Time
+	// asked says that this process has tried to take the Lease.
+	asked bool
 }
 
 // New returns an Elector that does nothing until Run is called.
@@ -131,6 +135,10 @@ func (e *Elector) Leading() error {
 
 // IsLeader reports whether Leading returns nil.
 func (e *Elector) IsLeader() bool { return e.Leading() == nil }
+
+// Resumed reports, during a term, that this process found its own name on the
+// Lease at its first try. Nobody else has led, then, since before it started.
+func (e *Elector) Resumed() bool { return e.resumed.Load() }
 
 // HandOver ends the term in favour of a live standby on another node, and
 // returns true. If none is known it asks for one on the Lease and returns

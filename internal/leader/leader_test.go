@@ -75,7 +75,27 @@ func TestRestartResumesItsOwnLease(t *testing.T) {
 	simulate(t, func(w *world) {
 		a, _ := w.pair()
 		a.crash()
-		w.until(200*time.Millisecond, "a leads again", w.start("a", "node-a").IsLeader)
+		again := w.start("a", "node-a")
+		w.until(200*time.Millisecond, "a leads again", again.IsLeader)
+		if a.Resumed() || !again.Resumed() {
+			t.Errorf("resumed: the first process %v, the second %v", a.Resumed(), again.Resumed())
+		}
+	})
+}
+
+func TestRule02OnlyAnUnbrokenLeaseCountsAsResumed(t *testing.T) {
+	simulate(t, func(w *world) {
+		a, b := w.pair()
+		a.crash()
+		a = w.start("a", "node-a")
+		w.until(time.Second, "a leads again", a.IsLeader)
+		a.fail <- errors.New("no ledger")
+		w.until(2*time.Second, "b leads", b.IsLeader)
+		b.stop()
+		w.until(5*time.Second, "a leads once more", a.IsLeader)
+		if a.Resumed() || b.Resumed() {
+			t.Errorf("resumed after another's term: a %v, b %v", a.Resumed(), b.Resumed())
+		}
 	})
 }
 

@@ -111,7 +111,8 @@ func (s *standby) Update(ctx context.Context, record resourcelock.LeaderElection
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	s.tried = true
+	s.resumed.Store(!s.asked && s.base != nil && holderOf(s.base) == s.opts.Identity)
+	s.tried, s.asked = true, true
 	lease := s.next(record)
 	callRoll(lease)
 	if _, err := s.write(ctx, lease); err != nil {

@@ -92,9 +92,17 @@ func (r *remediations) records() []machine.Record {
 	return records
 }
 
-func (r *remediations) highestEpoch() uint64 {
-	_, epoch := remediation.ClaimsOf(r.crs.List())
-	return epoch
+func (r *remediations) highestEpoch() uint64 { return r.states.highestEpoch() }
+
+// claims returns those that the records ask for, and their highest epoch.
+func (r *remediations) claims(ctx context.Context, cached bool) (claims []disruption.Claim, epoch uint64, err error) {
+	crs := r.crs.List()
+	if !cached {
+		if crs, err = r.cluster.ListRemediations(ctx); err != nil {
+			return nil, 0, err
+		}
+	}
+	return remediation.ClaimsOf(crs, engine.Journal[machine.Data, machine.Facts, machine.Effect]{Machine: machine.Machine(), Store: r.store})
 }
 
 func (r *remediations) lead(ctx context.Context, t term) error {
@@ -104,8 +112,14 @@ func (r *remediations) lead(ctx context.Context, t term) error {
 		OwnNode: r.NodeName, LegacyTaint: r.LegacyTaint, Rival: r.fencingRival, Policy: r.policy.Spec, Crowded: r.clients.Traffic.Crowded,
 	}
 	return r.loop.Lead(ctx, t.ledger.Epoch(), ports, func() (keys []string) {
+		// What nobody has looked at goes first, then what holds a claim, and last what waits or is over.
+		var rest []string
 		for _, cr := range r.crs.List() {
-			keys = append(keys, informers.Key(cr))
+			if remediation.ObjectOf(cr).Checkpoint == "" {
+				keys = append(keys, informers.Key(cr))
+			} else {
+				rest = append(rest, informers.Key(cr))
+			}
 		}
 		// A claim is made before its commit, so its object may be gone without a trace.
 		for _, claim := range t.ledger.Claims() {
@@ -113,6 +127,6 @@ func (r *remediations) lead(ctx context.Context, t term) error {
 				keys = append(keys, claim.Holder)
 			}
 		}
-		return keys
+		return append(keys, rest...)
 	})
 }

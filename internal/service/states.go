@@ -15,23 +15,28 @@ import (
 type states struct {
 	mu     sync.Mutex
 	nodeOf map[string]string
-	byNode map[string]map[string]fsm.State
+	byNode map[string]map[string]progress
 	// held are the keys in the state Waiting.
 	held map[string]struct{}
 	// devices has the nodes with an unfinished remediation, and says whether one uses the device now.
 	devices map[string]bool
 }
 
+type progress struct {
+	state fsm.State
+	epoch uint64
+}
+
 func newStates() *states {
-	return &states{nodeOf: map[string]string{}, byNode: map[string]map[string]fsm.State{}, held: map[string]struct{}{}, devices: map[string]bool{}}
+	return &states{nodeOf: map[string]string{}, byNode: map[string]map[string]progress{}, held: map[string]struct{}{}, devices: map[string]bool{}}
 }
 
 // set takes a remediation, or nil for one that is gone, and returns the nodes for which unfinished has changed.
 func (s *states) set(key string, cr *remediation.CR) (changed []string) {
-	state := machine.Pending
+	state, epoch := machine.Pending, uint64(0)
 	if cr != nil {
 		if record := remediation.RecordOf(cr); record != nil {
-			state = record.State
+			state, epoch = record.State, record.Epoch
 		}
 	}
 	s.mu.Lock()
@@ -43,9 +48,9 @@ func (s *states) set(key string, cr *remediation.CR) (changed []string) {
 	if cr != nil {
 		node := remediation.NodeOf(cr)
 		if s.byNode[node] == nil {
-			s.byNode[node] = map[string]fsm.State{}
+			s.byNode[node] = map[string]progress{}
 		}
-		s.nodeOf[key], s.byNode[node][key], nodes = node, state, append(nodes, node)
+		s.nodeOf[key], s.byNode[node][key], nodes = node, progress{state, epoch}, append(nodes, node)
 	}
 	if state == machine.Waiting {
 		s.held[key] = struct{}{}
@@ -55,8 +60,8 @@ func (s *states) set(key string, cr *remediation.CR) (changed []string) {
 
 func (s *states) recount(node string) (changed bool) {
 	var unfinished, using bool
-	for _, state := range s.byNode[node] {
-		switch state {
+	for _, p := range s.byNode[node] {
+		switch p.state {
 		case machine.Succeeded, machine.Failed, machine.CleaningUp, machine.Removed:
 		case machine.Invalid, machine.Waiting, machine.AwaitingRestore:
 			unfinished = true // These may last for days, which must not stop the checks of a whole switch.
@@ -72,6 +77,17 @@ func (s *states) recount(node string) (changed bool) {
 		delete(s.devices, node)
 	}
 	return using != wasUsing || unfinished != wasUnfinished
+}
+
+func (s *states) highestEpoch() (epoch uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, runs := range s.byNode {
+		for _, p := range runs {
+			epoch = max(epoch, p.epoch)
+		}
+	}
+	return epoch
 }
 
 func (s *states) waiting() []string {

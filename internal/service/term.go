@@ -9,7 +9,6 @@ import (
 
 	"node-orchestrator.dev/orchestrator/actions/ledger"
 	"node-orchestrator.dev/orchestrator/fsm/disruption"
-	"node-orchestrator.dev/orchestrator/internal/workflow/remediation"
 	"node-orchestrator.dev/orchestrator/internal/workflow/update"
 )
 
@@ -22,9 +21,15 @@ type term struct {
 
 // lead runs one term. It begins by raising the ledger's epoch, which shuts out an earlier leader that still runs.
 func (s *service) lead(ctx context.Context) error {
+	// The caches were filled by a live read. If nobody has led since, a second one would find the same.
+	cached := s.elector.Resumed()
+	rebuild := func(ctx context.Context) ([]disruption.Claim, uint64, error) {
+		defer func() { cached = false }()
+		return s.rebuildClaims(ctx, cached)
+	}
 	options := ledger.Options{
 		Backend: ledger.ConfigMap(s.clients.Core.ConfigMaps(s.Namespace)), Owner: s.store.Identity(),
-		Rules: s.policy.Rules, Rebuild: s.rebuildClaims, Leading: s.elector.Leading, OnChange: s.reconsider, Log: s.Log,
+		Rules: s.policy.Rules, Rebuild: rebuild, Leading: s.elector.Leading, OnChange: s.reconsider, Log: s.Log,
 	}
 	for _, w := range s.workflows {
 		options.MinEpoch = max(options.MinEpoch, w.highestEpoch())
@@ -46,12 +51,8 @@ func (s *service) lead(ctx context.Context) error {
 	return group.Wait()
 }
 
-func (s *service) rebuildClaims(ctx context.Context) ([]disruption.Claim, uint64, error) {
-	crs, err := s.remediations.cluster.ListRemediations(ctx)
-	if err == nil && s.remediations.loop != nil {
-		crs, err = remediation.Recall(s.remediations.loop.Journal, crs)
-	}
-	claims, epoch := remediation.ClaimsOf(crs)
+func (s *service) rebuildClaims(ctx context.Context, cached bool) ([]disruption.Claim, uint64, error) {
+	claims, epoch, err := s.remediations.claims(ctx, cached)
 	if err != nil || s.updates == nil {
 		return claims, epoch, err
 	}

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/fsm/disruption"
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
@@ -18,10 +16,17 @@ import (
 // This file keeps the ledger in step with the records: claim first, release last.
 
 // ClaimsOf rebuilds the ledger's fencing claims from the records on the
-// objects, and returns the highest epoch among them.
-func ClaimsOf(crs []*CR) (claims []disruption.Claim, highestEpoch uint64) {
+// objects, and returns the highest epoch among them. The journal's copy stands
+// in for a checkpoint that was removed or damaged, so that a ledger that is lost
+// at the same time keeps that claim.
+func ClaimsOf(crs []*CR, journal engine.Journal[machine.Data, machine.Facts, machine.Effect]) (claims []disruption.Claim, highestEpoch uint64, err error) {
 	for _, cr := range crs {
 		record := RecordOf(cr)
+		if record == nil {
+			if record, err = journal.Recall(informers.Key(cr), string(cr.UID)); err != nil {
+				return nil, 0, err
+			}
+		}
 		if record == nil {
 			continue
 		}
@@ -32,25 +37,7 @@ func ClaimsOf(crs []*CR) (claims []disruption.Claim, highestEpoch uint64) {
 			claims = append(claims, claim)
 		}
 	}
-	return claims, highestEpoch
-}
-
-// Recall stands the store's copy in for each checkpoint that was removed or
-// damaged, so that a ledger that is lost at the same time keeps those claims.
-func Recall(journal engine.Journal[machine.Data, machine.Facts, machine.Effect], crs []*CR) ([]*CR, error) {
-	crs = slices.Clone(crs)
-	for i, cr := range crs {
-		if RecordOf(cr) != nil {
-			continue
-		}
-		checkpoint, err := journal.Recall(informers.Key(cr), string(cr.UID))
-		if err != nil {
-			return nil, err
-		}
-		crs[i] = cr.DeepCopy()
-		metav1.SetMetaDataAnnotation(&crs[i].ObjectMeta, own.CheckpointAnnotation, checkpoint)
-	}
-	return crs, nil
+	return claims, highestEpoch, nil
 }
 
 func claimOn(cr *CR, target machine.Target) disruption.Claim {

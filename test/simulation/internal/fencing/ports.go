@@ -2,6 +2,7 @@ package fencing
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -59,14 +60,15 @@ func (f *Fencing) Attach(p *world.Process) {
 			return keys
 		},
 		Claims: func(live bool) ([]disruption.Claim, uint64) {
+			crs := slices.DeleteFunc(s.cache.List(), func(cr *remediation.CR) bool { return remediation.RecordOf(cr) == nil })
 			if live {
-				crs, err := remediation.Recall(loop.Journal(), f.CRs.List())
-				if err != nil {
-					panic(err)
-				}
-				return remediation.ClaimsOf(crs)
+				crs = f.CRs.List()
 			}
-			return remediation.ClaimsOf(s.cache.List())
+			claims, epoch, err := remediation.ClaimsOf(crs, loop.Journal())
+			if err != nil {
+				panic(err)
+			}
+			return claims, epoch
 		},
 		Reconsider: func() {
 			for _, r := range f.runs {
