@@ -18,6 +18,7 @@ import (
 const (
 	// statusPeriod is how often a kubelet reports a status that has not changed.
 	statusPeriod = 5 * time.Minute
+	leasePeriod  = 10 * time.Second
 	// heartbeatSenders bounds the requests in flight of each kind. An API server that cannot keep up gets fewer heartbeats.
 	heartbeatSenders = 16
 )
@@ -45,9 +46,11 @@ func (t *trial) withHeartbeats(ctx context.Context, during func() error) (reques
 			return err
 		})
 	})
-	if t.leasePeriod > 0 {
+	if t.leaseRate > 0 {
+		// No contender watches these Leases, so more of them would only take the processor from it.
+		period := max(leasePeriod, time.Duration(t.world.nodes)*time.Second/time.Duration(t.leaseRate))
 		kinds.Go(func() {
-			renewals = t.beat(beating, t.leasePeriod, func(i int) error {
+			renewals = t.beat(beating, period, func(i int) error {
 				lease := &leases.Items[i]
 				lease.Spec.RenewTime = new(metav1.NowMicro())
 				renewed, err := client.Update(ctx, lease, metav1.UpdateOptions{FieldManager: "kubelet"})

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -32,13 +33,15 @@ type config struct {
 	keep             string
 	programs         programs
 
-	burst, largeBurst, repeats, namespaces int
-	idleNodes, nodes, pods, live, history  int
-	window, leasePeriod                    time.Duration
+	burst, largeBurst, repeats, namespaces      int
+	idleNodes, nodes, pods, live, history, soak int
+	leaseRate                                   int
+	window                                      time.Duration
 }
 
 func main() {
 	log.SetFlags(log.Ltime)
+	debug.SetGCPercent(400) // The contenders need the processor more than the memory.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx)
 	stop()
@@ -101,7 +104,6 @@ func parseFlags() (*config, error) {
 	flag.StringVar(&c.programs.product, "product", "", "binary of the product (default: build it)")
 	flag.StringVar(&c.keep, "keep", "", "directory in which to keep the logs")
 	flag.DurationVar(&c.window, "window", time.Minute, "scale: how long the idle product is watched")
-	flag.DurationVar(&c.leasePeriod, "lease-period", 10*time.Second, "idle and scale: time between two renewals of a node's Lease; 0 for none")
 	counts := []struct {
 		value         *int
 		name          string
@@ -117,8 +119,10 @@ func parseFlags() (*config, error) {
 		{&c.idleNodes, "idle-nodes", 1000, 2, "idle: nodes"},
 		{&c.nodes, "nodes", 5000, 2, "scale: nodes"},
 		{&c.pods, "pods", 150_000, 1, "scale: pods"},
+		{&c.leaseRate, "lease-rate", 100, 0, "idle and scale: most renewals of node Leases in a second; 5000 kubelets would send 500"},
 		{&c.live, "live", 5000, 1, "restart: unfinished remediations"},
 		{&c.history, "history", 1_000_000, 0, "restart: entries in the history"},
+		{&c.soak, "soak", 100_000, 10, "soak: simulated remediations"},
 	}
 	for _, count := range counts {
 		flag.IntVar(count.value, count.name, count.usual, count.documentation)
@@ -132,8 +136,8 @@ func parseFlags() (*config, error) {
 	switch {
 	case flag.NArg() > 0:
 		return nil, fmt.Errorf("%q is not a flag", flag.Arg(0))
-	case c.window <= 0 || c.leasePeriod < 0:
-		return nil, errors.New("-window must be above zero, and -lease-period not below")
+	case c.window <= 0:
+		return nil, errors.New("-window must be above zero")
 	}
 	var err error
 	for _, path := range []*string{&c.programs.far, &c.programs.product} {

@@ -17,6 +17,7 @@ func (c *config) scaleStage() stage {
 	memory := line{work: fmt.Sprintf("%d realistic Nodes, %d pods: idle memory", c.nodes, c.pods), unit: "MiB", target: "under 100 MiB"}
 	peak := line{work: "At that size, peak memory", unit: "MiB"}
 	cpu := line{work: fmt.Sprintf("At that size, share of a core over %.0f s", c.window.Seconds()), unit: "%", target: "under 2 %"}
+	reports := line{work: "In that time, Node statuses reported", unit: "a second", target: number(float64(c.nodes)/statusPeriod.Seconds()) + ", as by kubelets"}
 	renewals := line{work: "In that time, renewals of its own Leases"}
 	writes := line{work: "In that time, other writes", target: "none"}
 	ready := line{work: "At that size, exec to `/readyz`", unit: "s", target: "within 5 s"}
@@ -42,6 +43,7 @@ func (c *config) scaleStage() stage {
 		t.record(memory, spell.rss)
 		t.record(peak, spell.peak)
 		t.record(cpu, 100*spell.share)
+		t.record(reports, spell.reports)
 		t.record(renewals, float64(spell.writes[leaseRenewal]))
 		t.record(writes, float64(spell.writes.total()-spell.writes[leaseRenewal]))
 		_, err = t.verifyPower(ctx)
@@ -49,7 +51,7 @@ func (c *config) scaleStage() stage {
 	}
 	return stage{
 		name: "scale", runs: c.slowRuns, productOnly: true, world: &world{nodes: c.nodes, pods: c.pods, healthy: true},
-		steps: []step{{rows: []string{"scale"}, lines: []line{memory, peak, cpu, renewals, writes, ready, leading}, measure: measure}},
+		steps: []step{{rows: []string{"scale"}, lines: []line{memory, peak, cpu, reports, renewals, writes, ready, leading}, measure: measure}},
 	}
 }
 
@@ -87,8 +89,9 @@ func (t *trial) timeStart(ctx context.Context) (toReady, toLeading time.Duration
 // idleSpell is what the product used and wrote while only heartbeats happened.
 type idleSpell struct {
 	usage
-	share  float64
-	writes requests
+	// share is of one core, and reports counts Node statuses in a second.
+	share, reports float64
+	writes         requests
 }
 
 func (t *trial) watchIdle(ctx context.Context) (spell idleSpell, err error) {
@@ -117,8 +120,11 @@ func (t *trial) watchIdle(ctx context.Context) (spell idleSpell, err error) {
 	if err != nil {
 		return spell, err
 	}
-	spell = idleSpell{after.controller, (after.controller.cpu - before.controller.cpu) / took.Seconds(), sent.minus(earlier, heartbeats).where(request.writes)}
-	t.logf("heartbeats a second: %.1f of Nodes, %.0f of Leases", float64(heartbeats[statusReport])/took.Seconds(), float64(heartbeats[leaseRenewal])/took.Seconds())
+	spell = idleSpell{
+		usage: after.controller, share: (after.controller.cpu - before.controller.cpu) / took.Seconds(),
+		reports: float64(heartbeats[statusReport]) / took.Seconds(), writes: sent.minus(earlier, heartbeats).where(request.writes),
+	}
+	t.logf("%.0f node Leases were renewed in a second", float64(heartbeats[leaseRenewal])/took.Seconds())
 	t.logf("CPU seconds: %s", after.cpuSince(before))
 	t.logf("writes by the product:%s", spell.writes.list(1))
 	return spell, nil

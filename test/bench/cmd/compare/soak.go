@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"syscall"
 )
 
 // soakReport is the output of the simulation's soak command.
@@ -38,7 +39,7 @@ func soakStage() stage {
 		})
 	}
 	measure := func(ctx context.Context, t *trial) error {
-		report, err := soak(ctx, t.programs.soak)
+		report, err := t.runSoak(ctx)
 		if err != nil {
 			return err
 		}
@@ -57,9 +58,9 @@ func soakStage() stage {
 	return stage{name: "soak", runs: 1, productOnly: true, steps: []step{{rows: []string{"soak"}, lines: lines, measure: measure}}}
 }
 
-func soak(ctx context.Context, program string) (report soakReport, err error) {
-	cmd := exec.CommandContext(ctx, program, "-json")
-	cmd.Stderr = os.Stderr
+func (c *config) runSoak(ctx context.Context) (report soakReport, err error) {
+	cmd := exec.CommandContext(ctx, c.programs.soak, "-json", fmt.Sprint("-remediations=", c.soak))
+	cmd.Stderr, cmd.Cancel = os.Stderr, func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	output, err := cmd.Output()
 	if err != nil {
 		return report, err
