@@ -19,6 +19,23 @@ const started = "RemediationStarted"
 
 func freeze(p *world.Process) { p.Freeze(50 * time.Second) }
 
+func TestRule06APowerOnYieldsToABurstForALimitedTime(t *testing.T) {
+	s := newStage(t, hung)
+	s.Crowded = true
+	s.fence(25 * time.Second)
+	s.expect(outcome{reason: finished, cuts: 1})
+	s.RunFor(10 * time.Second)
+	s.end(rebooted)
+}
+
+func TestRule06APowerOnAfterAFailureYieldsToNothing(t *testing.T) {
+	s := newStage(t, hung)
+	s.Crowded = true
+	s.At(world.After, "off", func(*world.Process) { s.Annotate(s.key, api.TimedOutAnnotation) })
+	s.fence(3 * time.Second)
+	s.end(outcome{reason: interrupted, cuts: 1, on: true, hasPods: true})
+}
+
 func TestRule01ARemovedCheckpointIsPutBack(t *testing.T) {
 	s := newStage(t, hung)
 	s.At(world.After, "on", func(*world.Process) { s.RemoveCheckpoint(s.key) })

@@ -33,6 +33,8 @@ type Fencing struct {
 	CRs *world.Table[*remediation.CR]
 	// SecretLost hides the Secret that holds the devices' password.
 	SecretLost bool
+	// Crowded says that the replicas' requests are queuing, as in a burst.
+	Crowded bool
 	// OnFence, if set, sees each off or reboot start. heldUp says that a freeze came after its guard.
 	OnFence func(node string, heldUp bool)
 

@@ -46,6 +46,7 @@ func (f *Fencing) Attach(p *world.Process) {
 		Ports: func(t *world.Term) enginePorts {
 			return traced{s: s, enginePorts: &remediation.Workflow{
 				Caches: s, API: s, Nodes: s, Devices: s, Events: s, Ledger: t.Ledger, Leader: p, Clock: p, Log: p.Log, OwnNode: p.Replica.Node,
+				Crowded: func() bool { return f.Crowded },
 			}}
 		},
 		Keys: func(t *world.Term) (keys []string) {

@@ -105,6 +105,11 @@ func (f *Fencing) addFaults() {
 	add("power button pressed", 2, func(r *run) { f.PressPower(r.node) })
 	add("person's taint", 3, func(r *run) { f.Taint(r.node, world.Pick(w, "example.com/theirs", corev1.TaintNodeOutOfService)) })
 	add("spec edited", 3, func(r *run) { f.Redirect(r.key) })
+	add("burst of other work", 3, func(*run) {
+		w.Say("cluster", "is crowded for a while")
+		f.Crowded = true
+		w.After(w.Between(time.Second, 50*time.Second), func() { f.Crowded = false })
+	})
 	add("Secret lost", 2, func(*run) {
 		w.Say("operator", "deletes the Secret for a while")
 		f.SecretLost = true
