@@ -22,7 +22,7 @@ var (
 const (
 	leaseDuration = 3 * time.Second
 	agentTimeout  = 2 * time.Second
-	// lull is how long an act's work may go on after its last fault.
+	// lull is how long the faults wait for the work. Only a failing test uses it up.
 	lull = 2 * sandbox.Patience
 )
 
@@ -102,9 +102,12 @@ func (w *world) check(err error) {
 func (w *world) spawn(group *sync.WaitGroup, work func() error) { group.Go(func() { w.check(work()) }) }
 
 func (w *world) await(group *sync.WaitGroup) {
-	limit := time.AfterFunc(lull, func() { w.stop(fmt.Errorf("not done %s after the last fault", lull)) })
-	defer limit.Stop()
+	defer w.limitLull().Stop()
 	group.Wait()
+}
+
+func (w *world) limitLull() *time.Timer {
+	return time.AfterFunc(lull, func() { w.stop(fmt.Errorf("not done %s after the last fault", lull)) })
 }
 
 // poll is sandbox.Wait for what may rightly take until the end of the act.

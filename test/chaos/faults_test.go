@@ -124,7 +124,7 @@ func (m moments) String() string {
 // strikeBatch releases the hand-made remediations that belong to fault i, and strikes the main replicas once.
 func (w *world) strikeBatch(i int, jobs chan<- int) error {
 	from, upTo := i**remediationCount / *faultCount, (i+1)**remediationCount / *faultCount
-	if err := w.catchUp(w.ctx, from); err != nil {
+	if err := w.catchUp(from); err != nil {
 		return err
 	}
 	beforeOff, stage := w.main.rng.IntN(3) > 0, []func(*corev1.Node) bool{updating, cordoned}[w.main.rng.IntN(2)]
@@ -186,7 +186,8 @@ func (w *world) aim(ctx context.Context, beforeOff bool, release func()) (struck
 
 // awaitUpdate returns once a host's update is at that stage, or the act has none left.
 func (w *world) awaitUpdate(stage func(*corev1.Node) bool) error {
-	return sandbox.Wait(w.ctx, func(context.Context) error {
+	defer w.limitLull().Stop()
+	return w.poll(func() error {
 		reached := slices.ContainsFunc(w.hosts, func(h *host) bool { return stage(w.node(h.Name)) })
 		return expect(reached || w.updatesDue.Load() == 0, "no update gets under way")
 	})
@@ -194,13 +195,12 @@ func (w *world) awaitUpdate(stage func(*corev1.Node) bool) error {
 
 // catchUp holds the next fault back while the replicas are far behind. Otherwise
 // the faults would all strike the same few remediations, and the rest run in peace.
-func (w *world) catchUp(ctx context.Context, released int) error {
+func (w *world) catchUp(released int) error {
 	limit := int64(3 * *remediationCount / *faultCount)
-	return sandbox.Wait(ctx, func(context.Context) error {
-		if behind := int64(released) - w.finished.Load(); behind > limit {
-			return fmt.Errorf("%d remediations are unfinished", behind)
-		}
-		return nil
+	defer w.limitLull().Stop()
+	return w.poll(func() error {
+		behind := int64(released) - w.finished.Load()
+		return expect(behind <= limit, "%d remediations are unfinished", behind)
 	})
 }
 
