@@ -25,6 +25,9 @@ var metricLabel = regexp.MustCompile(`(\w+)="([^"]*)"`)
 // requests reads the API server's own counters, which unlike an audit log cost it nothing.
 func (t *trial) requests(ctx context.Context) (requests, error) {
 	text, err := t.cluster.Core.RESTClient().Get().AbsPath("/metrics").SetHeader("Accept", "text/plain").DoRaw(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("read the API server's metrics: %w", err)
+	}
 	counts := requests{}
 	for series := range strings.Lines(string(text)) {
 		if !strings.HasPrefix(series, "apiserver_request_total{") {
@@ -42,7 +45,7 @@ func (t *trial) requests(ctx context.Context) (requests, error) {
 			counts[request{labels["verb"], path.Join(labels["resource"], labels["subresource"]), labels["code"]}] += int(count)
 		}
 	}
-	return counts, err
+	return counts, nil
 }
 
 func (r requests) minus(others ...requests) requests {

@@ -74,12 +74,14 @@ func (t *trial) getStuck(ctx context.Context) error {
 	if err := t.replica.WaitReady(ctx); err != nil {
 		return err
 	}
-	err := t.awaitQuiet(ctx, t.live)
+	if err := t.awaitQuiet(ctx, t.live); err != nil {
+		return err
+	}
 	t.logf("every machine is under way after %.0f s", time.Since(began).Seconds())
-	return err
+	return nil
 }
 
-// awaitQuiet waits until remediations have been written to at least that often, and no longer are.
+// awaitQuiet waits until at least that many statuses have been written, and remediations are written to no longer.
 func (t *trial) awaitQuiet(ctx context.Context, atLeast int) error {
 	const pause, patience = 2 * time.Second, 30
 	for last, quiet := -1, 0; quiet < patience; {
@@ -92,13 +94,17 @@ func (t *trial) awaitQuiet(ctx context.Context, atLeast int) error {
 		switch {
 		case writes != last:
 			last, quiet = writes, 0
-		case writes >= atLeast:
+		case sent.where(isStatusWrite).total() >= atLeast:
 			return nil
 		default:
 			quiet++
 		}
 	}
 	return errors.New("the product has stopped short of the last remediation")
+}
+
+func isStatusWrite(r request) bool {
+	return r.writes() && r.resource == remediationResource+"/status" && r.code == "200"
 }
 
 // restart kills the product, creates a remediation, and times a new process from its exec to that remediation's agent.
