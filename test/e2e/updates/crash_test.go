@@ -1,6 +1,8 @@
 package updates_test
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"regexp"
@@ -65,16 +67,18 @@ func killedAtEveryWrite(s *scene) {
 	})
 	s.policy("excludeFromLoadBalancers: 1ms, soak: 1ms")
 	s.complete(n)
-	mu.Lock()
-	defer mu.Unlock()
-	all := fmt.Sprint(killed)
-	s.Log(len(killed), "kills")
-	for _, step := range []string{
-		"queue", "start", "perform", "exclude", "Excluding drain", "reboot", "verify", "soak", "succeed", "rest", "begin",
-		"eviction", "/leases", "node-" + n.Name, "shield false", "shield true", "no claim",
-	} {
-		s.must(contains(all, step+" false", step+" true"))
-	}
+	// The last write shows in the cluster before its reply has reached the tap.
+	s.eventually(func(context.Context) (err error) {
+		mu.Lock()
+		defer mu.Unlock()
+		for _, step := range []string{
+			"queue", "start", "perform", "exclude", "Excluding drain", "reboot", "verify", "soak", "succeed", "rest", "begin",
+			"eviction", "/leases", "node-" + n.Name, "shield false", "shield true", "no claim",
+		} {
+			err = cmp.Or(err, contains(fmt.Sprint(killed), step+" false", step+" true"))
+		}
+		return err
+	})
 	if n.livePod() != nil || uncordons.Load() < 3 {
 		s.Errorf("the pod is left, or %d uncordons were tried", uncordons.Load())
 	}

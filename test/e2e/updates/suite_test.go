@@ -2,6 +2,7 @@ package updates_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -137,7 +138,11 @@ func (w *wire) RoundTrip(r *http.Request) (*http.Response, error) {
 	if show(false); err != nil {
 		return nil, err
 	}
-	response, err := w.next.RoundTrip(r)
+	if err := r.Context().Err(); err != nil {
+		return nil, err
+	}
+	// A write that is on its way may land even if its caller is killed now, and then the taps must see that.
+	response, err := w.next.RoundTrip(r.WithContext(context.WithoutCancel(r.Context())))
 	if err == nil && response.StatusCode < 300 {
 		if show(true); err != nil {
 			return nil, errors.Join(err, response.Body.Close())
