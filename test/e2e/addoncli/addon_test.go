@@ -47,7 +47,7 @@ func TestRenderNeedsNoCluster(t *testing.T) {
 func TestCommands(t *testing.T) {
 	t.Parallel()
 	c := sandbox.ForTest(t, sandbox.Options{Controllers: true})
-	_, err := c.AddMachine(t.Context(), sandbox.MachineOptions{Name: "node-1"})
+	m, err := c.AddMachine(t.Context(), sandbox.MachineOptions{Name: "node-1"})
 	check(t, err)
 
 	u := newUser(t, c, "early")
@@ -58,8 +58,7 @@ func TestCommands(t *testing.T) {
 	u.run(0, "install "+shop+" --service-account installer --wait=false").says("addon/shop created", "no add-on controller is running")
 	u.run(0, "status shop").says("not yet seen by the controller", "no add-on controller is running")
 
-	_, err = c.StartReplica(t.Context(), sandbox.ReplicaOptions{Addons: true})
-	check(t, err)
+	startAllWorkflows(t, c)
 	u.run(0, "status shop --wait").says("State: Ready")
 	// These wait for the cluster far more than they work, so they all run at once, whatever -parallel says.
 	var stories sync.WaitGroup
@@ -69,6 +68,7 @@ func TestCommands(t *testing.T) {
 		stories.Go(func() { t.Run(name, func(t *testing.T) { story(t, c, newUser(t, c, name)) }) })
 	}
 	stories.Wait()
+	t.Run("the same process fences", func(t *testing.T) { theSameProcessFences(t, c, m) })
 }
 
 func greeting(t *testing.T, c *sandbox.Cluster, u user, want string) {
