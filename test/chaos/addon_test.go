@@ -138,7 +138,6 @@ func (w *world) requestVersion() error {
 // upgrade asks for the next version, and strikes the add-on replicas twice: after the first step, and while the DaemonSet rolls.
 func (w *world) upgrade() error {
 	w.addon.version++
-	idle := func() error { return nil }
 	// The roll ends either during its fault, or only when the replicas are ready again.
 	during := idle
 	if w.addons.rng.IntN(2) == 0 {

@@ -125,6 +125,8 @@ func (w *world) poll(check func() error) error {
 	}
 }
 
+func idle() error { return nil }
+
 func expect(holds bool, format string, args ...any) error {
 	if holds {
 		return nil

@@ -13,10 +13,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
+	"node-orchestrator.dev/orchestrator/fsm/disruption"
 	"node-orchestrator.dev/orchestrator/internal/kube"
 	"node-orchestrator.dev/orchestrator/internal/testbed/bmc"
 	"node-orchestrator.dev/orchestrator/internal/testbed/hostapi"
 	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
+	"node-orchestrator.dev/orchestrator/internal/workflow/remediation"
 	"node-orchestrator.dev/orchestrator/internal/workflow/update"
 )
 
@@ -143,8 +145,8 @@ func (w *world) update(h *host, act int, drilled bool) (err error) {
 	if err := w.markDown(h, boot); err != nil {
 		return err
 	}
-	if name := fmt.Sprint("drill-", act); drilled {
-		if err := w.runRound(h.machine, &round{name: name, cause: drill}, func() error { return w.remediate(w.ctx, h.machine, name) }); err != nil {
+	if drilled {
+		if err := w.drill(h, &round{name: fmt.Sprint("drill-", act), cause: drill}, boot); err != nil {
 			return err
 		}
 	}
@@ -152,6 +154,30 @@ func (w *world) update(h *host, act int, drilled bool) (err error) {
 		node := w.node(h.Name)
 		return expect(h.os.Version() == release(h.releases) && h.BootID() != boot && h.back(node) && !updating(node) && !cordoned(node),
 			"it is not in service: it runs %s, and has the annotations %v", h.os.Version(), node.Annotations)
+	})
+}
+
+// drill asks for the fence of a host whose boot has just ended. Its kubelet is kept from reporting the next
+// until a leader has made the remediation wait, since a fault could otherwise hide the whole reboot.
+func (w *world) drill(h *host, r *round, boot string) error {
+	h.Hang()
+	return w.runRound(h.machine, r, func() error {
+		return w.remediate(w.ctx, h.machine, r.name, func() error {
+			defer h.Recover()
+			var early error
+			err := w.poll(func() error {
+				touched := len(h.Log()) > r.logStart
+				node, nodeErr := w.cluster.Core.Nodes().Get(w.ctx, h.Name, metav1.GetOptions{})
+				far, err := w.remediations.Get(w.ctx, r.name, metav1.GetOptions{})
+				if err = errors.Join(err, nodeErr); err != nil || node.Status.NodeInfo.BootID != boot {
+					return err // Without an error, we were too late to hold the kubelet.
+				}
+				early = expect(!touched, "it is fenced before it is back from its update's reboot")
+				record := remediation.RecordOf(far)
+				return expect(touched || record != nil && record.Data.Obstacle.Reason == disruption.ReasonNodeRebooting, "it does not wait for the reboot")
+			})
+			return errors.Join(err, early)
+		})
 	})
 }
 

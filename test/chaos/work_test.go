@@ -70,7 +70,7 @@ func (w *world) work(m *machine, jobs <-chan int) error {
 			} else if err := m.Fail(w.ctx); err != nil {
 				return err
 			}
-			return w.remediate(w.ctx, m, name)
+			return w.remediate(w.ctx, m, name, idle)
 		}); err != nil {
 			return err
 		}
@@ -87,8 +87,8 @@ func fenceSpec(parameters map[string]string) fencing.FenceAgentsRemediationSpec 
 	}
 }
 
-// remediate creates a remediation, waits for its success and deletes it.
-func (w *world) remediate(ctx context.Context, m *machine, name string) error {
+// remediate creates a remediation, calls meanwhile, waits for its success and deletes it.
+func (w *world) remediate(ctx context.Context, m *machine, name string, meanwhile func() error) error {
 	far, err := w.remediations.Create(ctx, &fencing.FenceAgentsRemediation{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{fencing.NodeNameAnnotation: m.Name}},
 		Spec:       fenceSpec(m.Redfish.Params()),
@@ -98,6 +98,9 @@ func (w *world) remediate(ctx context.Context, m *machine, name string) error {
 	}
 	w.inFlight.Add(1)
 	defer w.inFlight.Add(-1)
+	if err := meanwhile(); err != nil {
+		return err
+	}
 
 	if far, err = w.until(ctx, far, restored); err != nil {
 		return fmt.Errorf("not finished: %w: %+v", err, far.Status.Conditions)
