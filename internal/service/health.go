@@ -61,8 +61,9 @@ func newHealthChecks(s *service) workflow {
 		}
 	})
 	s.nodes.OnChange(func(_ string, before, after *corev1.Node) {
-		if health.Matters(before, after) {
-			h.wakeAll()
+		// Outside a term there is nothing to wake. The cluster spaces the passes of a storm.
+		if c := h.cluster.Load(); c != nil && health.Matters(before, after) {
+			c.Wake()
 		}
 	})
 	s.policies.OnChange(func(string, *own.DisruptionPolicy, *own.DisruptionPolicy) { h.wakeAll() })
