@@ -8,17 +8,27 @@ import (
 	"k8s.io/client-go/tools/record"
 )
 
-// eventDelay lets the requests that an event announces reach the API server first.
-const eventDelay = 200 * time.Millisecond
+const (
+	// eventDelay lets the requests that an event announces reach the API server first.
+	eventDelay = 200 * time.Millisecond
+	// eventPatience is how long an event waits for the end of a burst.
+	eventPatience = 30 * time.Second
+)
 
 // EventSink writes events to the cluster, each a moment after it was raised.
 func (c *Clients) EventSink() record.EventSink {
-	return unhurried{&coreclient.EventSinkImpl{Interface: c.Core.Events("")}}
+	return unhurried{&coreclient.EventSinkImpl{Interface: c.Core.Events("")}, c.Traffic}
 }
 
-type unhurried struct{ record.EventSink }
+type unhurried struct {
+	record.EventSink
+	traffic *Traffic
+}
 
 func (u unhurried) Create(event *corev1.Event) (*corev1.Event, error) {
 	time.Sleep(min(eventDelay, time.Until(event.LastTimestamp.Add(eventDelay))))
+	for u.traffic.Crowded() && time.Since(event.LastTimestamp.Time) < eventPatience {
+		time.Sleep(eventDelay)
+	}
 	return u.EventSink.Create(event)
 }

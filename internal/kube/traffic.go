@@ -14,7 +14,8 @@ const (
 	// laneTime is how long a request keeps its lane, so that those which hang,
 	// as on an admission webhook that died with its node, do not stop the rest.
 	laneTime = time.Second
-	// crowdMemory bridges the gaps within a burst.
+	// crowd is how many requests at once make a burst, and crowdMemory bridges the gaps within one.
+	crowd       = 8
 	crowdMemory = 250 * time.Millisecond
 )
 
@@ -23,9 +24,8 @@ const (
 type Traffic struct {
 	next  http.RoundTripper
 	taken chan struct{}
-	// waiting counts the queue, and waited is when a request last left it.
-	waiting atomic.Int32
-	waited  atomic.Pointer[time.Time]
+	// crowded is when a request last found a crowd.
+	crowded atomic.Pointer[time.Time]
 }
 
 func newTraffic(next http.RoundTripper) *Traffic {
@@ -34,11 +34,16 @@ func newTraffic(next http.RoundTripper) *Traffic {
 
 // RoundTrip implements http.RoundTripper. A watch gives its lane back once it has begun.
 func (t *Traffic) RoundTrip(request *http.Request) (*http.Response, error) {
-	if !t.enter(request.Context().Done()) {
+	select {
+	case t.taken <- struct{}{}:
+	case <-request.Context().Done():
 		if request.Body != nil {
 			_ = request.Body.Close()
 		}
 		return nil, request.Context().Err()
+	}
+	if len(t.taken) >= crowd {
+		t.crowded.Store(new(time.Now()))
 	}
 	leave := sync.OnceFunc(func() { <-t.taken })
 	defer leave()
@@ -46,27 +51,10 @@ func (t *Traffic) RoundTrip(request *http.Request) (*http.Response, error) {
 	return t.next.RoundTrip(request)
 }
 
-func (t *Traffic) enter(cancelled <-chan struct{}) bool {
-	select {
-	case t.taken <- struct{}{}:
-		return true
-	default:
-	}
-	t.waiting.Add(1)
-	defer t.waiting.Add(-1)
-	select {
-	case t.taken <- struct{}{}:
-		t.waited.Store(new(time.Now()))
-		return true
-	case <-cancelled:
-		return false
-	}
-}
-
-// Crowded reports that requests are queuing, or were a moment ago. Work that can wait should.
+// Crowded reports that many requests are under way, or were a moment ago. Work that can wait should.
 func (t *Traffic) Crowded() bool {
-	waited := t.waited.Load()
-	return t.waiting.Load() > 0 || waited != nil && time.Since(*waited) < crowdMemory
+	crowded := t.crowded.Load()
+	return len(t.taken) >= crowd || crowded != nil && time.Since(*crowded) < crowdMemory
 }
 
 // WrappedRoundTripper lets client-go find the connections underneath, to close idle ones.

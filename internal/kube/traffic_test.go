@@ -48,13 +48,12 @@ func TestABurstQueuesAndAHangingRequestLosesItsLane(t *testing.T) {
 					go func() { _ = send(t.Context(), traffic) }()
 				}
 			}
-			burst(lanes)
-			expect(0, lanes, false)
-			burst(lanes + 1)
+			burst(crowd - 1)
+			expect(0, crowd-1, false)
+			burst(lanes + 2)
 			expect(0, lanes, true)
-			expect(min(takes, laneTime), 2*lanes, true)
-			expect(min(takes, laneTime), 2*lanes+1, true)
-			expect(crowdMemory, 2*lanes+1, false)
+			expect(min(takes, laneTime), lanes+crowd+1, true)
+			expect(laneTime+crowdMemory, lanes+crowd+1, false)
 			time.Sleep(takes)
 		})
 	}

@@ -104,8 +104,9 @@ func (c *Cluster) patch(ctx context.Context, cr *CR, patch mergePatch, subresour
 		return nil, err
 	}
 	written := &CR{}
+	// The patch is typed, so the server can spare itself the search for misspelt fields.
 	err = c.Clients.Fencing.Patch(types.MergePatchType).Namespace(cr.Namespace).Resource(Resource).Name(cr.Name).
-		SubResource(subresource...).Body(body).Do(ctx).Into(written)
+		SubResource(subresource...).Param("fieldValidation", metav1.FieldValidationIgnore).Body(body).Do(ctx).Into(written)
 	if err != nil {
 		return nil, workflow.StaleIfLost(err)
 	}

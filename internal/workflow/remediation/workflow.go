@@ -106,7 +106,7 @@ type Workflow struct {
 	LegacyTaint bool
 	// Rival, if set, says which other controller serves these objects, or returns "".
 	Rival func() string
-	// Crowded, if set, says that requests to the API server are queuing.
+	// Crowded, if set, says that many requests to the API server are under way.
 	Crowded func() bool
 	// Policy, if set, returns the DisruptionPolicy, for the audit trail.
 	Policy func() own.DisruptionPolicySpec
