@@ -3,6 +3,7 @@ package informers
 import (
 	"log/slog"
 	"strings"
+	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
@@ -22,19 +23,26 @@ func trimNode(node *corev1.Node) {
 			if annotations == nil {
 				annotations = map[string]string{}
 			}
-			annotations[key] = value
+			annotations[shared(key)] = shared(value)
 		}
 	}
-	node.Annotations, node.OwnerReferences = annotations, nil
+	labels := make(map[string]string, len(node.Labels))
+	for key, value := range node.Labels {
+		labels[shared(key)] = shared(value)
+	}
+	node.Labels, node.Annotations, node.OwnerReferences = labels, annotations, nil
 	node.Spec = corev1.NodeSpec{Taints: node.Spec.Taints, Unschedulable: node.Spec.Unschedulable}
 
 	conditions := make([]corev1.NodeCondition, len(node.Status.Conditions))
 	for i, c := range node.Status.Conditions {
-		conditions[i] = corev1.NodeCondition{Type: c.Type, Status: c.Status, LastTransitionTime: c.LastTransitionTime}
+		conditions[i] = corev1.NodeCondition{Type: shared(c.Type), Status: shared(c.Status), LastTransitionTime: c.LastTransitionTime}
 	}
 	info := node.Status.NodeInfo
 	node.Status = corev1.NodeStatus{
 		Conditions: conditions,
-		NodeInfo:   corev1.NodeSystemInfo{BootID: info.BootID, SystemUUID: info.SystemUUID, OSImage: info.OSImage},
+		NodeInfo:   corev1.NodeSystemInfo{BootID: info.BootID, SystemUUID: info.SystemUUID, OSImage: shared(info.OSImage)},
 	}
 }
+
+// shared lets all Nodes use one copy of a text that most of them have.
+func shared[T ~string](text T) T { return unique.Make(text).Value() }

@@ -63,6 +63,8 @@ func ConnectContext(kubeconfig, context string) (*Clients, error) {
 	}
 	// Traffic bounds our concurrency, and the server's fairness does the rest.
 	config.QPS, config.UserAgent = -1, Name
+	// Packing and unpacking each heartbeat of each Node costs more than sending it.
+	config.DisableCompression = true
 
 	c := &Clients{Config: config, Scheme: runtime.NewScheme()}
 	if c.Namespace, _, err = loader.Namespace(); err != nil {

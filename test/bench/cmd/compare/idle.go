@@ -18,7 +18,7 @@ func (c *config) idleStage(bare bool) stage {
 	peak := line{work: fmt.Sprintf("Peak memory until then, %s Nodes", kind), unit: "MiB"}
 	measure := func(ctx context.Context, t *trial) error {
 		if t.contender == product {
-			if err := t.prepareAllWorkflows(ctx); err != nil {
+			if err := t.prepareAllWorkflows(ctx, noDeviceChecks); err != nil {
 				return err
 			}
 		}

@@ -22,9 +22,11 @@ func (c *config) scaleStage() stage {
 	writes := line{work: "In that time, other writes", target: "none"}
 	ready := line{work: "At that size, exec to `/readyz`", unit: "s", target: "within 5 s"}
 	leading := line{work: "At that size, exec to leading", unit: "s"}
+	checkingMemory := line{work: "At that size, memory during a new leader's round of device checks", unit: "MiB"}
+	checkingCPU := line{work: "Its share of a core then, without the agents", unit: "%"}
 
 	measure := func(ctx context.Context, t *trial) error {
-		if err := t.prepareAllWorkflows(ctx); err != nil {
+		if err := t.prepareAllWorkflows(ctx, noDeviceChecks); err != nil {
 			return err
 		}
 		toReady, toLeading, err := t.timeStart(ctx)
@@ -36,7 +38,7 @@ func (c *config) scaleStage() stage {
 		if err := t.becomeIdle(ctx); err != nil {
 			return err
 		}
-		spell, err := t.watchIdle(ctx)
+		spell, err := t.watchIdle(ctx, t.window)
 		if err != nil {
 			return err
 		}
@@ -46,12 +48,19 @@ func (c *config) scaleStage() stage {
 		t.record(reports, spell.reports)
 		t.record(renewals, float64(spell.writes[leaseRenewal]))
 		t.record(writes, float64(spell.writes.total()-spell.writes[leaseRenewal]))
-		_, err = t.verifyPower(ctx)
-		return err
+		if _, err := t.verifyPower(ctx); err != nil {
+			return err
+		}
+		if spell, err = t.watchDeviceChecks(ctx); err != nil {
+			return err
+		}
+		t.record(checkingMemory, spell.rss)
+		t.record(checkingCPU, 100*spell.share)
+		return nil
 	}
 	return stage{
 		name: "scale", runs: c.slowRuns, productOnly: true, world: &world{nodes: c.nodes, pods: c.pods, healthy: true},
-		steps: []step{{rows: []string{"scale"}, lines: []line{memory, peak, cpu, reports, renewals, writes, ready, leading}, measure: measure}},
+		steps: []step{{rows: []string{"scale"}, lines: []line{memory, peak, cpu, reports, renewals, writes, ready, leading, checkingMemory, checkingCPU}, measure: measure}},
 	}
 }
 
@@ -86,6 +95,22 @@ func (t *trial) timeStart(ctx context.Context) (toReady, toLeading time.Duration
 	}
 }
 
+// watchDeviceChecks puts a replica with the default interval in the product's place.
+func (t *trial) watchDeviceChecks(ctx context.Context) (idleSpell, error) {
+	t.kill()
+	if err := t.prepareProduct(allWorkflows, "--data-dir="+t.replica.DataDir); err != nil {
+		return idleSpell{}, err
+	}
+	if err := t.start(ctx); err != nil {
+		return idleSpell{}, err
+	}
+	if err := t.replica.WaitReady(ctx); err != nil {
+		return idleSpell{}, err
+	}
+	sleep(ctx, idleWait)
+	return t.watchIdle(ctx, t.window/3)
+}
+
 // idleSpell is what the product used and wrote while only heartbeats happened.
 type idleSpell struct {
 	usage
@@ -94,7 +119,7 @@ type idleSpell struct {
 	writes         requests
 }
 
-func (t *trial) watchIdle(ctx context.Context) (spell idleSpell, err error) {
+func (t *trial) watchIdle(ctx context.Context, window time.Duration) (spell idleSpell, err error) {
 	earlier, err := t.requests(ctx)
 	if err != nil {
 		return spell, err
@@ -106,7 +131,7 @@ func (t *trial) watchIdle(ctx context.Context) (spell idleSpell, err error) {
 		if before, err = t.usages(); err != nil {
 			return err
 		}
-		sleep(ctx, t.window)
+		sleep(ctx, window)
 		after, err = t.usages()
 		took = time.Since(began)
 		return err

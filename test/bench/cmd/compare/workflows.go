@@ -19,6 +19,12 @@ import (
 // The chart's accounts.
 const controllerAccount, addonAccount = "node-orchestrator", "node-orchestrator-addons"
 
+const (
+	allWorkflows = "--workflows=remediation,health,update,addon"
+	// A new leader checks ten devices a second until it has been through them all, which is not idling.
+	noDeviceChecks = "--device-check-interval=0"
+)
+
 const fleetPolicies = `
 apiVersion: fence-agents-remediation.medik8s.io/v1alpha1
 kind: FenceAgentsRemediationTemplate
@@ -40,15 +46,15 @@ spec: {selector: {}}
 `
 
 // prepareAllWorkflows sets the product up to run all four in one process, with every node
-// under a health check, an update policy and the routine checks of its fence device.
-func (t *trial) prepareAllWorkflows(ctx context.Context) error {
+// under a health check, an update policy and a fence template.
+func (t *trial) prepareAllWorkflows(ctx context.Context, args ...string) error {
 	if err := t.shareAddonRoles(ctx); err != nil {
 		return err
 	}
 	if err := t.cluster.Apply(ctx, fmt.Appendf(nil, fleetPolicies, recordingAgent, t.recordDir())); err != nil {
 		return err
 	}
-	return t.prepareProduct("--workflows=remediation,health,update,addon")
+	return t.prepareProduct(append(args, allWorkflows)...)
 }
 
 // shareAddonRoles binds the controller's account wherever the add-ons' is bound.
