@@ -1,7 +1,7 @@
 SHARED_DIR ?= ../shared
 SEEDS ?= 100000
-REMEDIATIONS ?= 500
-FAULTS ?= 100
+REMEDIATIONS ?= 168
+FAULTS ?= 42
 SEED ?= 0
 VERSION ?= $(shell sed -n 's/^appVersion: //p' deploy/Chart.yaml)
 

@@ -4,11 +4,12 @@ import (
 	"strings"
 	"testing"
 
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/suites"
 	"node-orchestrator.dev/orchestrator/test/simulation/internal/world"
 )
 
 func TestSchedules(t *testing.T) {
-	for _, suite := range Suites {
+	for _, suite := range suites.All {
 		t.Run(suite.Name, func(t *testing.T) {
 			t.Parallel()
 			lab, faults := newLab(t), map[string]bool{}
@@ -33,7 +34,7 @@ func TestSchedules(t *testing.T) {
 // The second lab's stores have other identities and other pasts, which must not matter.
 func TestASeedReplaysIdentically(t *testing.T) {
 	t.Parallel()
-	for _, suite := range Suites {
+	for _, suite := range suites.All {
 		seeds := min(6, int(suite.Quick)/4)
 		stories := make([]string, seeds)
 		first, second := newLab(t), newLab(t)

@@ -13,8 +13,8 @@ import (
 	"strings"
 	"time"
 
-	"node-orchestrator.dev/orchestrator/test/simulation"
 	"node-orchestrator.dev/orchestrator/test/simulation/internal/fencing"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/suites"
 	"node-orchestrator.dev/orchestrator/test/simulation/internal/world"
 )
 
@@ -48,7 +48,7 @@ func run() (err error) {
 	if *seed != 0 {
 		*from, *seeds = *seed, 1
 	}
-	suites := slices.DeleteFunc(slices.Clone(simulation.Suites), func(s simulation.Suite) bool { return *suiteName != "" && s.Name != *suiteName })
+	suites := slices.DeleteFunc(slices.Clone(suites.All), func(s suites.Suite) bool { return *suiteName != "" && s.Name != *suiteName })
 	if len(suites) == 0 {
 		return fmt.Errorf("there is no suite %q", *suiteName)
 	}
@@ -76,7 +76,7 @@ func run() (err error) {
 	return err
 }
 
-func runSuite(lab *world.Lab, suite simulation.Suite) (violations int) {
+func runSuite(lab *world.Lab, suite suites.Suite) (violations int) {
 	began, totals, faults := time.Now(), map[string]int{}, 0
 	summarise := func(schedules uint64) {
 		fmt.Printf("%s: %d schedules, %d remediations, %d faults, %d power cycles, %d violations, in %s\n", suite.Name, schedules,

@@ -1,7 +1,5 @@
-// Package simulation runs the real engine, machines, workflows, ledger and store
-// against a simulated cluster, under seeded faults, and judges them by the
-// simulated world's truth. Package world says how a workflow plugs in.
-package simulation
+// Package suites lists the families of schedules that the simulation runs.
+package suites
 
 import (
 	"node-orchestrator.dev/orchestrator/test/simulation/internal/detection"
@@ -22,8 +20,8 @@ type Suite struct {
 	Quick uint64
 }
 
-// Suites lists every family.
-var Suites = []Suite{
+// All lists every family.
+var All = []Suite{
 	{"remediation", fencing.Populate, 100, 80},
 	{"health", detection.Populate, 5, 30},
 	{"update", updating.Populate, 2, 20},
