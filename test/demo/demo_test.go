@@ -6,6 +6,7 @@ import (
 )
 
 func TestStoryEndsWellAndIsToldInOrder(t *testing.T) {
+	t.Setenv("SANDBOX_RACE", "") // As `make demo` runs it. The other suites cover its steps with the race detector.
 	var out strings.Builder
 	if err := run(t.Context(), &out, true); err != nil {
 		t.Fatalf("%v\n%s", err, &out)

@@ -44,7 +44,7 @@ type Agent struct {
 
 // StartAgent runs the built product as the host's agent, and returns at once.
 func (h *Host) StartAgent(opts AgentOptions) (*Agent, error) {
-	binary, err := binaries.Product(raceDetector)
+	binary, err := binaries.Product(raceDetector())
 	if err != nil {
 		return nil, err
 	}

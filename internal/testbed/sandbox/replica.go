@@ -66,7 +66,7 @@ func (c *Cluster) NewReplica(opts ReplicaOptions) (*Replica, error) {
 	}
 	r.DataDir, r.LogPath = filepath.Join(dir, "data"), filepath.Join(dir, "log")
 	if r.binary == "" {
-		if r.binary, err = binaries.Product(raceDetector); err != nil {
+		if r.binary, err = binaries.Product(raceDetector()); err != nil {
 			return nil, err
 		}
 	}
