@@ -82,7 +82,7 @@ func New[T Object](client cache.Getter, resource string, example T, log *slog.Lo
 	if options.NodeOf != nil {
 		indexers[nodeIndex] = func(item any) ([]string, error) { return []string{options.NodeOf(item.(T))}, nil }
 	}
-	c.informer = cache.NewSharedIndexInformer(patient, example, 0, indexers)
+	c.informer = cache.NewSharedIndexInformer(filling{patient, options.Trim != nil}, example, 0, indexers)
 	// This fails only on an informer that has started.
 	_ = c.informer.SetTransform(func(item any) (any, error) {
 		if object, ok := item.(T); ok {
@@ -95,6 +95,16 @@ func New[T Object](client cache.Getter, resource string, example T, log *slog.Lo
 	})
 	return c
 }
+
+// filling chooses how a cache is filled. A stream lets each object be trimmed as it
+// arrives. With nothing to trim, a list is better: JSON events take twice as long to decode.
+type filling struct {
+	*cache.ListWatch
+	stream bool
+}
+
+// IsWatchListSemanticsUnSupported is asked by client-go's reflector.
+func (f filling) IsWatchListSemanticsUnSupported() bool { return !f.stream }
 
 // Run fills the cache and keeps it current until ctx ends.
 func (c *Cache[T]) Run(ctx context.Context) {

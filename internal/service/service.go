@@ -223,7 +223,7 @@ func (s *service) campaign(ctx context.Context) error {
 }
 
 // settleTime is how long after the caches are full the start counts as over.
-const settleTime = 250 * time.Millisecond
+const settleTime = time.Second
 
 // tidyUp does what can wait until the start is over, and then keeps the process small.
 func (s *service) tidyUp(ctx context.Context) {

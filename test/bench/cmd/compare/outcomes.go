@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"sync"
@@ -25,6 +26,8 @@ type outcomes struct {
 	mu        sync.Mutex
 	succeeded map[string]success
 	changed   chan struct{}
+	// version is the last that the watch has delivered.
+	version string
 }
 
 // remediationEvent is the little that we decode of a watch event, to leave the processor to the contender.
@@ -41,27 +44,38 @@ type remediationEvent struct {
 }
 
 func (t *trial) watchOutcomes(ctx context.Context) (*outcomes, error) {
-	stream, err := t.cluster.Core.RESTClient().Get().AbsPath("/apis", fencing.GroupVersion.String(), "namespaces", namespace, remediationResource).
-		SetHeader("Accept", "application/json").Param("watch", "true").Param("resourceVersion", "0").Stream(ctx)
+	o := &outcomes{succeeded: map[string]success{}, changed: make(chan struct{}, 1), version: "0"}
+	watch := func() (io.ReadCloser, error) {
+		return t.cluster.Core.RESTClient().Get().AbsPath("/apis", fencing.GroupVersion.String(), "namespaces", namespace, remediationResource).
+			SetHeader("Accept", "application/json").Param("watch", "true").Param("resourceVersion", o.version).Stream(ctx)
+	}
+	stream, err := watch()
 	if err != nil {
 		return nil, err
 	}
-	o := &outcomes{succeeded: map[string]success{}, changed: make(chan struct{}, 1)}
 	go func() {
-		defer stream.Close()
-		t.abort(o.follow(stream))
+		// The API server ends a watch that falls behind, as one may in a burst.
+		err := o.follow(stream)
+		for errors.Is(err, io.EOF) {
+			if stream, err = watch(); err == nil {
+				err = o.follow(stream)
+			}
+		}
+		t.abort(err)
 	}()
 	return o, nil
 }
 
 // follow returns when a remediation fails or the watch ends.
-func (o *outcomes) follow(stream io.Reader) error {
+func (o *outcomes) follow(stream io.ReadCloser) error {
+	defer stream.Close()
 	for decoder := json.NewDecoder(stream); ; {
 		var event remediationEvent
 		if err := decoder.Decode(&event); err != nil {
 			return fmt.Errorf("the watch of the remediations ended: %w", err)
 		}
 		meta := event.Object.Metadata
+		o.version = meta.ResourceVersion
 		for _, c := range event.Object.Status.Conditions {
 			switch {
 			case c.Type != fencing.ConditionSucceeded:
