@@ -23,13 +23,13 @@ func (c *config) burstStages() []stage {
 		work: fmt.Sprintf("Growth from %d to %d", c.burst, c.largeBurst), unit: "times", of: large.work, over: small.work,
 		target: "at most " + number(float64(c.largeBurst)/float64(c.burst)),
 	}
-	burst := func(name string, runs, size int, lines ...line) stage {
-		return stage{name: name, runs: runs, world: &world{nodes: size + 1, pods: (size + 1) * burstPods}, steps: []step{{
+	burst := func(name string, size int, lines ...line) stage {
+		return stage{name: name, runs: c.runs, world: &world{nodes: size + 1, pods: (size + 1) * burstPods}, steps: []step{{
 			rows: []string{name}, lines: lines,
 			measure: func(ctx context.Context, t *trial) error { return t.measureBurst(ctx, size, lines[0]) },
 		}}}
 	}
-	return []stage{burst("burst", c.runs, c.burst, small), burst("large-burst", c.slowRuns, c.largeBurst, large, growth)}
+	return []stage{burst("burst", c.burst, small), burst("large-burst", c.largeBurst, large, growth)}
 }
 
 func (t *trial) measureBurst(ctx context.Context, size int, l line) error {

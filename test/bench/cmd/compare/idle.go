@@ -36,7 +36,7 @@ func (c *config) idleStage(bare bool) stage {
 		return err
 	}
 	return stage{
-		name: "idle-" + kind, runs: c.slowRuns, world: &world{nodes: c.idleNodes, pods: c.idleNodes * burstPods, bare: bare, healthy: true},
+		name: "idle-" + kind, runs: c.runs, world: &world{nodes: c.idleNodes, pods: c.idleNodes * burstPods, bare: bare, healthy: true},
 		steps: []step{{rows: []string{"idle"}, lines: []line{idle, peak}, measure: measure}},
 	}
 }

@@ -29,7 +29,7 @@ const (
 // config is the command line.
 type config struct {
 	rows, contenders []string
-	runs, slowRuns   int
+	runs             int
 	keep             string
 	programs         programs
 
@@ -111,7 +111,6 @@ func parseFlags() (*config, error) {
 		documentation string
 	}{
 		{&c.runs, "runs", 3, 1, "runs of each row"},
-		{&c.slowRuns, "slow-runs", 1, 1, "runs of the rows large-burst, idle and scale"},
 		{&c.burst, "burst", 100, 1, "burst: failures"},
 		{&c.largeBurst, "large-burst", 500, 1, "large-burst: failures"},
 		{&c.repeats, "repeats", 20, 2, "latency: failures, one after another; namespaces takes half as many"},

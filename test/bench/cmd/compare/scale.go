@@ -59,7 +59,7 @@ func (c *config) scaleStage() stage {
 		return nil
 	}
 	return stage{
-		name: "scale", runs: c.slowRuns, productOnly: true, world: &world{nodes: c.nodes, pods: c.pods, healthy: true},
+		name: "scale", runs: c.runs, productOnly: true, world: &world{nodes: c.nodes, pods: c.pods, healthy: true},
 		steps: []step{{rows: []string{"scale"}, lines: []line{memory, peak, cpu, reports, renewals, writes, ready, leading, checkingMemory, checkingCPU}, measure: measure}},
 	}
 }
