@@ -57,7 +57,7 @@ func (h *Host) StartAgent(opts AgentOptions) (*Agent, error) {
 	if err := errors.Join(err, writeKubeconfig(kubeconfig, c.addr, token)); err != nil {
 		return nil, err
 	}
-	args = slices.Concat(args, []string{
+	args = slices.Concat(without(args, opts.Args), []string{
 		"--kubeconfig=" + kubeconfig, "--api-socket=" + h.Socket(), "--boot-id-file=" + h.bootIDFile(),
 		"--check-interval=" + agentCheckInterval.String(), "--reboot-grace=" + agentRebootGrace.String(),
 	}, opts.Args)

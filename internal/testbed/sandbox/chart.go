@@ -59,6 +59,14 @@ var manifests = sync.OnceValues(func() (objects []*unstructured.Unstructured, er
 	return objects, nil
 })
 
+// without drops those of the chart's flags that a test sets. A flag that takes a list would otherwise add to the chart's.
+func without(chart, test []string) []string {
+	name := func(arg string) string { flag, _, _ := strings.Cut(arg, "="); return flag }
+	return slices.DeleteFunc(chart, func(arg string) bool {
+		return slices.ContainsFunc(test, func(set string) bool { return name(set) == name(arg) })
+	})
+}
+
 // chartArgs returns a workload's arguments, as a kubelet on that node would pass them.
 func chartArgs(workload, node string) ([]string, error) {
 	objects, err := manifests()

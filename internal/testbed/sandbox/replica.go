@@ -98,7 +98,7 @@ func (c *Cluster) NewReplica(opts ReplicaOptions) (*Replica, error) {
 	}
 	r.MetricsURL, r.AdminURL = "http://"+metrics, "http://"+admin
 	// These stand in for a pod's own files and ports, and for the image with the real fence agents.
-	r.args = slices.Concat(r.args, []string{
+	r.args = slices.Concat(without(r.args, opts.Args), []string{
 		"--kubeconfig=" + kubeconfig, "--data-dir=" + r.DataDir,
 		"--metrics-addr=" + metrics, "--admin-addr=" + admin, "--admission-addr=", "--builtin-drivers=false",
 	}, opts.Args)
