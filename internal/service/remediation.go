@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -105,11 +106,24 @@ func (r *remediations) claims(ctx context.Context, cached bool) (claims []disrup
 	return remediation.ClaimsOf(crs, engine.Journal[machine.Data, machine.Facts, machine.Effect]{Machine: machine.Machine(), Store: r.store})
 }
 
+// lagging says yes until the watch has delivered a record of this term, and so all before it.
+func (r *remediations) lagging(epoch uint64) func() bool {
+	var reached atomic.Bool
+	reached.Store(r.elector.Resumed()) // Nobody else has led since the cache was filled.
+	return func() bool {
+		if !reached.Load() && r.states.highestEpoch() >= epoch {
+			reached.Store(true)
+		}
+		return !reached.Load()
+	}
+}
+
 func (r *remediations) lead(ctx context.Context, t term) error {
 	ports := &remediation.Workflow{
 		Caches: r.cluster, API: r.cluster, Nodes: node.Actions{Core: r.clients.Core, Cached: r.nodes.Get}, Devices: r.devices,
 		Ledger: t.ledger, Leader: r.elector, Events: r.events, Clock: kube.Clock{}, Log: r.loop.Log,
 		OwnNode: r.NodeName, LegacyTaint: r.LegacyTaint, Rival: r.fencingRival, Policy: r.policy.Spec, Crowded: r.clients.Traffic.Crowded,
+		Lagging: r.lagging(t.ledger.Epoch()),
 	}
 	return r.loop.Lead(ctx, t.ledger.Epoch(), ports, func() (keys []string) {
 		// What nobody has looked at goes first, then what holds a claim, and last what waits or is over.

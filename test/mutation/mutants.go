@@ -76,6 +76,9 @@ var mutants = []mutant{
 	{8, "the node is not tainted before it is fenced",
 		edit{workflow + "/power.go", "err = j.taint(ctx)", "_, err = j.bootID(ctx)"},
 		killer{sim, "TestRule08APersonsTaintStays"}},
+	{8, "a new leader's clean-up trusts a cache that is behind",
+		edit{workflow + "/neighbours.go", "j.Lagging == nil || !j.Lagging()", "true"},
+		killer{sim, "TestRule08ACleanUpLeavesTheTaintOfARunThatOnlyTheLastLeaderSaw"}},
 
 	{9, "a control-plane node gets off and on separately",
 		edit{workflow + "/plan.go", " || target.ControlPlane && device.CanReboot", ""},

@@ -156,6 +156,24 @@ func TestRule08ACleanUpLeavesTheTaintOfAnEscalation(t *testing.T) {
 	}
 }
 
+func TestRule08ACleanUpLeavesTheTaintOfARunThatOnlyTheLastLeaderSaw(t *testing.T) {
+	s := newStage(t, hung)
+	s.fence(5 * time.Second)
+	first := s.key
+	// The deletion is the last that the standby hears of, and the leader does not get to it.
+	s.At(world.Before, "commit CleaningUp", func(p *world.Process) { _ = p.Sleep(t.Context(), time.Hour) })
+	s.Delete(first)
+	s.RunFor(time.Second)
+	s.b.Process.Lag(2 * time.Minute)
+	s.key = s.Create("escalation", target, s.spec)
+	s.RunFor(5 * time.Second)
+	crash(s.a.Process)
+	if s.RunFor(40 * time.Second); s.CRs.Get(first) != nil || len(s.Nodes.Get(target).Spec.Taints) != 1 {
+		t.Errorf("want the first remediation gone and the node tainted\n%s", s.Transcript())
+	}
+	s.end(outcome{reason: finished, cuts: 2, on: true})
+}
+
 func TestRule08ACleanUpLeavesTheTaintOfARunWithoutItsCheckpoint(t *testing.T) {
 	s := newStage(t, hung)
 	s.fence(5 * time.Second)

@@ -1,6 +1,7 @@
 package remediation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -113,13 +114,9 @@ type word struct {
 	open, believed bool
 }
 
-func (w *Workflow) unplugged(node machine.Target) (found word) {
-	for _, cr := range w.Caches.RemediationsOn(node.Name) {
+func unplugged(crs []*CR, node machine.Target) (found word) {
+	for _, cr := range crs {
 		if errandOf(cr) != machine.ReleaseByHand {
-			continue
-		}
-		// The index lags behind our own commits, and the lookup by key does not.
-		if cr = w.Caches.Remediation(informers.Key(cr)); cr == nil {
 			continue
 		}
 		record := RecordOf(cr)
@@ -132,15 +129,19 @@ func (w *Workflow) unplugged(node machine.Target) (found word) {
 }
 
 // handsOff says why a command that has been authorised must not be sent after all.
-func (j job) handsOff() error {
+func (j job) handsOff(ctx context.Context) error {
 	if rival := j.rival(); rival != "" && j.effect.Kind != machine.PowerOn {
 		return errors.New(rival)
+	}
+	crs, err := j.neighbours(ctx)
+	if err != nil {
+		return err
 	}
 	now := j.target
 	if node := j.Caches.Node(now.Name); node != nil {
 		now.BootID = node.Status.NodeInfo.BootID
 	}
-	if said := j.unplugged(now); said.open || said.believed && j.record.Data.Errand == "" {
+	if said := unplugged(crs, now); said.open || said.believed && j.record.Data.Errand == "" {
 		return errors.New("an operator says that the machine has been powered off by hand")
 	}
 	return nil
@@ -183,21 +184,21 @@ func (j job) watchSilence(ctx context.Context) fsm.Result {
 // clearTheWay comes before a release on an operator's word. A run that holds no
 // claim now meets handsOff before its next command, so none can follow.
 func (j job) clearTheWay(ctx context.Context) error {
-	var busy string
+	var obstacle error
 	err := j.repeat(ctx, othersPatience, func() bool {
-		busy = ""
-		for _, cr := range j.Caches.RemediationsOn(j.target.Name) {
+		reading, cancel := context.WithTimeout(ctx, apiTimeout)
+		defer cancel()
+		var crs []*CR
+		crs, obstacle = j.neighbours(reading)
+		for _, cr := range crs {
 			if key := informers.Key(cr); len(j.Ledger.HeldBy(disruption.Fencing, key)) > 0 {
-				busy = key
+				obstacle = fmt.Errorf("a command of remediation %s may still be running", key)
 			}
 		}
-		return busy == ""
+		return obstacle == nil
 	})
-	switch {
-	case err != nil:
+	if err = cmp.Or(err, obstacle); err != nil {
 		return err
-	case busy != "":
-		return fmt.Errorf("a command of remediation %s may still be running", busy)
 	}
 	// The node may still look Ready, and must not get its own pods' replacements.
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)

@@ -75,7 +75,7 @@ func (s *subject) gather(ctx context.Context, record machine.Record) (machine.Fa
 	if machine.Unattempted(record) {
 		facts.Earlier = earlier(s.cr, facts.NodeReady)
 	}
-	facts.Unplugged = facts.Errand == "" && s.unplugged(facts.Node).believed
+	facts.Unplugged = facts.Errand == "" && unplugged(s.cachedOn(facts.Node.Name), facts.Node).believed
 	stopping := facts.Deleting || facts.Interrupted || facts.Aborted || facts.Unplugged || facts.Earlier != machine.Earlier{}
 	if node == nil || !machine.WantsPlan(record) || stopping && !facts.Earlier.PowerOwed {
 		return facts, nil

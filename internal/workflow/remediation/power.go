@@ -47,7 +47,7 @@ func (j job) guard(ctx context.Context) error {
 	} else {
 		err = j.taint(ctx)
 	}
-	if err = cmp.Or(err, j.handsOff()); err != nil {
+	if err = cmp.Or(err, j.handsOff(ctx)); err != nil {
 		return err
 	}
 	return j.Leader.Leading()

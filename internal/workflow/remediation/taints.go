@@ -13,7 +13,6 @@ import (
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/fsm"
-	"node-orchestrator.dev/orchestrator/informers"
 )
 
 var (
@@ -92,9 +91,14 @@ func (j job) untaint(ctx context.Context) fsm.Result {
 	if j.target.UID == "" {
 		return fsm.Result{Outcome: fsm.OK, Detail: "there was no such node"}
 	}
-	var inUse, outOfServiceInUse, lifted, backInService bool
+	var lifted, backInService bool
+	var unread error
 	err := j.mark(ctx, func(marks *node.Marks) {
-		inUse, outOfServiceInUse = j.othersNeed()
+		var crs []*CR
+		if crs, unread = j.neighbours(ctx); unread != nil {
+			return
+		}
+		inUse, outOfServiceInUse := j.othersNeed(crs)
 		_, ours := marks.Annotations[own.OutOfServiceAnnotation]
 		if backInService = false; (ours || j.record.Data.Adopted && j.plan.OutOfService) && !outOfServiceInUse {
 			backInService = drop(marks, outOfService)
@@ -102,7 +106,7 @@ func (j job) untaint(ctx context.Context) fsm.Result {
 		}
 		lifted = !inUse && drop(marks, noSchedule, noExecute)
 	})
-	switch {
+	switch err = cmp.Or(err, unread); {
 	case errors.Is(err, node.ErrGone):
 		return fsm.Result{Outcome: fsm.OK, Detail: "the Node is gone"}
 	case err != nil:
@@ -119,12 +123,8 @@ func (j job) untaint(ctx context.Context) fsm.Result {
 
 // othersNeed looks at the node's other remediations, as an escalation leaves
 // them. Each of those that counts here has its own clean-up still to come.
-func (j job) othersNeed() (taint, outOfServiceTaint bool) {
-	for _, cr := range j.Caches.RemediationsOn(j.target.Name) {
-		// The index lags behind our own commits, and the lookup by key does not.
-		if cr = j.Caches.Remediation(informers.Key(cr)); cr == nil {
-			continue
-		}
+func (j job) othersNeed(crs []*CR) (taint, outOfServiceTaint bool) {
+	for _, cr := range crs {
 		record := RecordOf(cr)
 		if record == nil && cr.DeletionTimestamp == nil && slices.Contains(cr.Finalizers, fencing.Finalizer) {
 			return true, true // Its checkpoint is missing, so there is no telling what it needs.

@@ -41,6 +41,7 @@ type Caches interface {
 // and returns engine.ErrStale if that is not the current one.
 type API interface {
 	GetRemediation(ctx context.Context, key string) (*CR, error)
+	ListRemediations(ctx context.Context) ([]*CR, error)
 	// PatchMetadata sets the checkpoint, unless that is empty, and the finalizers.
 	PatchMetadata(ctx context.Context, cr *CR, checkpoint string, finalizers []string) (*CR, error)
 	PatchStatus(ctx context.Context, cr *CR, status fencing.FenceAgentsRemediationStatus) (*CR, error)
@@ -108,6 +109,8 @@ type Workflow struct {
 	Rival func() string
 	// Crowded, if set, says that many requests to the API server are under way.
 	Crowded func() bool
+	// Lagging, if set, says that the cache may not have reached the start of this term.
+	Lagging func() bool
 	// Policy, if set, returns the DisruptionPolicy, for the audit trail.
 	Policy func() own.DisruptionPolicySpec
 

@@ -94,6 +94,10 @@ func (c *cluster) GetRemediation(_ context.Context, key string) (*remediation.CR
 	return c.lock(path.Base(key)).cr, nil
 }
 
+func (*cluster) ListRemediations(context.Context) ([]*remediation.CR, error) {
+	return nil, errors.New("the only leader has no reason to list")
+}
+
 func (c *cluster) PatchMetadata(_ context.Context, cr *remediation.CR, checkpoint string, finalizers []string) (*remediation.CR, error) {
 	return c.swap(cr, func(next *remediation.CR) {
 		if next.Finalizers = finalizers; checkpoint != "" {

@@ -33,6 +33,8 @@ type ports struct {
 	cache *world.Cache[*remediation.CR]
 	// pausedSince is when this process learnt of the pause in force, or else never.
 	pausedSince time.Duration
+	// delivered is the highest epoch that the watch has shown.
+	delivered uint64
 }
 
 const never = time.Duration(1<<63 - 1)
@@ -46,7 +48,7 @@ func (f *Fencing) Attach(p *world.Process) {
 		Ports: func(t *world.Term) enginePorts {
 			return traced{s: s, enginePorts: &remediation.Workflow{
 				Caches: s, API: s, Nodes: s, Devices: s, Events: s, Ledger: t.Ledger, Leader: p, Clock: p, Log: p.Log, OwnNode: p.Replica.Node,
-				Crowded: func() bool { return f.Crowded },
+				Crowded: func() bool { return f.Crowded }, Lagging: func() bool { return s.delivered < t.Ledger.Epoch() },
 			}}
 		},
 		Keys: func(t *world.Term) (keys []string) {
@@ -83,6 +85,9 @@ func (f *Fencing) Attach(p *world.Process) {
 		if cr == nil {
 			loop.Deleted(key)
 		} else {
+			if record := remediation.RecordOf(cr); record != nil {
+				s.delivered = max(s.delivered, record.Epoch)
+			}
 			loop.Changed(key, remediation.ObjectOf(cr))
 		}
 	})
@@ -153,6 +158,10 @@ func (s *ports) RemediationsOn(node string) (crs []*remediation.CR) {
 
 func (s *ports) GetRemediation(ctx context.Context, key string) (*remediation.CR, error) {
 	return world.Read(ctx, s.p, "read remediation", func() *remediation.CR { return s.CRs.Get(key) })
+}
+
+func (s *ports) ListRemediations(ctx context.Context) ([]*remediation.CR, error) {
+	return world.Read(ctx, s.p, "list remediations", s.CRs.List)
 }
 
 func (s *ports) GetNode(ctx context.Context, name string) (*corev1.Node, error) {
