@@ -36,11 +36,11 @@ type Plan struct {
 // could start, and is not asked about any other, since its answers cost requests.
 func (f Fleet) Plan(objection func(Member, *disruption.Pool) update.Obstacle) Plan {
 	var queue, others []*Member
-	underway := false
+	var underway []string
 	for i := range f.Members {
 		switch m := &f.Members[i]; {
 		case update.Underway(m.State):
-			underway = true
+			underway = append(underway, m.Name)
 		case m.wants():
 			queue = append(queue, m)
 		case unsettled(m).Stands():
@@ -49,8 +49,8 @@ func (f Fleet) Plan(objection func(Member, *disruption.Pool) update.Obstacle) Pl
 	}
 	slices.SortStableFunc(queue, f.order)
 
-	p := &planner{Fleet: f, pool: f.Pool(), standstill: f.standstill(), trials: map[string]*trial{}, objection: objection, othersFirst: underway}
-	if len(queue) > 0 || underway {
+	p := &planner{Fleet: f, pool: f.Pool(), standstill: f.standstill(), trials: map[string]*trial{}, objection: objection, underway: underway, othersFirst: len(underway) > 0}
+	if len(queue) > 0 || len(underway) > 0 {
 		p.wakeAt(f.Spec.WindowStart)
 	}
 	p.wakeAt(f.Spec.WindowEnd)
@@ -99,6 +99,8 @@ type planner struct {
 	standstill update.Obstacle
 	trials     map[string]*trial
 	objection  func(Member, *disruption.Pool) update.Obstacle
+	// underway are the nodes whose update has begun, sorted.
+	underway []string
 	// started are the nodes that this plan lets start, in addition to the pool's unavailable ones.
 	started []string
 	// noRoom is what every node in service is told once the budget is full. No later start can add to started.
@@ -123,8 +125,7 @@ func (p *planner) judge(v *Verdict) {
 	}
 	pool := *p.pool
 	if !trial.passed {
-		// Through the ledger, this holds even if two nodes go by different plans.
-		pool.MaxUnavailable = min(pool.MaxUnavailable, len(pool.Unavailable)+trial.vacant)
+		pool = p.canaryPool(v.Name, trial.vacant)
 	}
 	if v.Obstacle = p.objection(*v.Member, &pool); v.Stands() {
 		return
@@ -148,6 +149,16 @@ func (p *planner) judge(v *Verdict) {
 	if p.Record.State == Rolling && v.State == update.Waiting {
 		v.Permit, v.Pool = permit, &pool
 	}
+}
+
+// canaryPool lets the ledger count canaries, even if two nodes go by different plans.
+// Only nodes that are under way stand in it, so that the claim of one that was cordoned counts too.
+func (p *planner) canaryPool(node string, vacant int) disruption.Pool {
+	room := p.pool.MaxUnavailable - len(p.pool.Unavailable)
+	if _, counted := slices.BinarySearch(p.pool.Unavailable, node); counted {
+		room++
+	}
+	return disruption.Pool{Name: p.pool.Name, MaxUnavailable: len(p.underway) + min(vacant, room), Unavailable: p.underway}
 }
 
 // unfit is what is wrong with the node itself.

@@ -94,6 +94,24 @@ func TestPlans(t *testing.T) {
 	}
 }
 
+func TestTheLedgerCountsACanaryThatThePlanHasNotSeen(t *testing.T) {
+	for _, cordoned := range []string{"", "a", "b", "c"} {
+		f := fleet("abc", 3)
+		f.Spec.Canaries = 1
+		for i := range f.Members {
+			f.Members[i].Cordoned = f.Members[i].Name == cordoned
+		}
+		request := disruption.Request{Claim: disruption.Claim{Node: "a", UID: "a", Kind: disruption.Updates, Pool: "p"}, Pool: f.plan().Verdicts[0].Pool}
+		if refusal := disruption.Judge(nil, request, disruption.Policy{}, disruption.Fleet{}); refusal != nil {
+			t.Errorf("with %q cordoned, the only canary is refused: %s", cordoned, refusal.Message)
+		}
+		held := map[string]disruption.Claim{"b": {Node: "b", UID: "b", Kind: disruption.Updates, Pool: "p"}}
+		if disruption.Judge(held, request, disruption.Policy{}, disruption.Fleet{}) == nil {
+			t.Errorf("with %q cordoned, a second canary is granted", cordoned)
+		}
+	}
+}
+
 func TestRule08OurNodeIsHandedOverLast(t *testing.T) {
 	f := fleet("ab", 2)
 	f.OwnNode = "a"
