@@ -92,10 +92,11 @@ func (j job) untaint(ctx context.Context) fsm.Result {
 		return fsm.Result{Outcome: fsm.OK, Detail: "there was no such node"}
 	}
 	var lifted, backInService bool
-	var unread error
+	var held error
 	err := j.mark(ctx, func(marks *node.Marks) {
-		var crs []*CR
-		if crs, unread = j.neighbours(ctx); unread != nil {
+		crs, err := j.neighbours(ctx)
+		// That may have taken a request, and so any time.
+		if held = cmp.Or(err, j.Leader.Leading()); held != nil {
 			return
 		}
 		inUse, outOfServiceInUse := j.othersNeed(crs)
@@ -106,7 +107,7 @@ func (j job) untaint(ctx context.Context) fsm.Result {
 		}
 		lifted = !inUse && drop(marks, noSchedule, noExecute)
 	})
-	switch err = cmp.Or(err, unread); {
+	switch err = cmp.Or(err, held); {
 	case errors.Is(err, node.ErrGone):
 		return fsm.Result{Outcome: fsm.OK, Detail: "the Node is gone"}
 	case err != nil:
