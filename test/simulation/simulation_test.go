@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"node-orchestrator.dev/orchestrator/test/simulation/internal/suites"
+	"node-orchestrator.dev/orchestrator/test/simulation/internal/updating"
 	"node-orchestrator.dev/orchestrator/test/simulation/internal/world"
 )
 
@@ -32,6 +33,21 @@ func TestSchedules(t *testing.T) {
 }
 
 // The second lab's stores have other identities and other pasts, which must not matter.
+// These lie beyond the quick seeds. A change to the order of a suite's calls makes them tell other stories.
+func TestRareSchedulesOfUpdates(t *testing.T) {
+	t.Parallel()
+	lab, suite := newLab(t), suites.Suite{Populate: updating.Populate}
+	for story, seed := range map[string]uint64{
+		"a clock is set back during a back-off":                    352,
+		"a Node is replaced during its reboot, between two terms":  511,
+		"a clock jumps past a reboot's deadline, and a fence ends": 1688,
+	} {
+		if v := suite.Run(lab, world.Options{Seed: seed}).Violation; v != nil {
+			t.Errorf("%s (seed %d): invariant %s: %s", story, seed, v.Invariant, v.Detail)
+		}
+	}
+}
+
 func TestASeedReplaysIdentically(t *testing.T) {
 	t.Parallel()
 	for _, suite := range suites.All {

@@ -95,6 +95,12 @@ func (s *nodeSubject) settle(ctx context.Context, record machine.Record) error {
 	if !s.live {
 		return engine.ErrStale // The cache may lack an earlier leader's last commit.
 	}
+	// The claim of a Node that had this name is the last trace of its Lease.
+	if !record.Data.Claim && slices.ContainsFunc(held, func(c disruption.Claim) bool { return c.UID != want.UID }) {
+		if err := s.Leases.Release(ctx, s.node.Name); err != nil {
+			return err
+		}
+	}
 	if err := workflow.ReleaseClaims(ctx, s.Ledger, disruption.Updates, s.node.Name, needed); err != nil || !record.Data.Claim {
 		return err
 	}

@@ -48,7 +48,8 @@ func (n Nodes) Forget(ctx context.Context, name string, last *machine.Record) er
 	n.notes.records.drop(name)
 	n.notes.next.drop(name)
 	n.notes.leased.drop(name)
-	if len(n.Ledger.HeldBy(disruption.Updates, name)) == 0 && (last == nil || !last.Data.Lease) {
+	leased := last != nil && (last.Data.Lease || last.Effect != nil && last.Effect.Kind == machine.ReleaseLease)
+	if len(n.Ledger.HeldBy(disruption.Updates, name)) == 0 && !leased {
 		return nil
 	}
 	successor, err := n.API.GetNode(ctx, name)

@@ -170,6 +170,9 @@ func (s *policySubject) signal() {
 	pool := sync.OnceValue(s.nodes.Pool)
 	for i := range s.nodes.Members {
 		m := &s.nodes.Members[i]
+		if overtaken(m, s.nodes.Now) {
+			s.WakeNode(m.Name)
+		}
 		if m.State != machine.Draining && m.State != machine.Excluding {
 			continue
 		}
@@ -181,6 +184,19 @@ func (s *policySubject) signal() {
 	if s.planned.HandOver {
 		s.Leader.HandOver()
 	}
+}
+
+// overtaken reports that a jump of the clock has got ahead of the node's own timer. Forwards, it
+// lets fencing take a node that still counts as rebooting. Backwards, it stretches or revives a back-off.
+func overtaken(m *rollout.Member, now time.Time) bool {
+	switch m.State {
+	case machine.Rebooting, machine.Verifying:
+		return m.Data.Wait.Remaining(now) == 0
+	case machine.Waiting:
+		_, stretched := m.Data.Retry.Clamp(now)
+		return stretched
+	}
+	return false
 }
 
 func (s *policySubject) show(ctx context.Context, status api.NodeUpdatePolicyStatus) error {

@@ -77,6 +77,7 @@ func (d *detection) Attach(p *world.Process) {
 	s.link = p.NewLink(wakeAll)
 	s.checkCache.OnChange(func(key string, check *health.Check) { loop.Changed(key, health.ObjectOf(check)) })
 	p.Nodes.OnChange(func(string, *corev1.Node) { wakeAll() })
+	p.Policies.OnChange(func(string, *own.DisruptionPolicy) { wakeAll() })
 }
 
 func (s *ports) Check(name string) *health.Check { return s.checkCache.Get(name) }

@@ -79,7 +79,7 @@ func (c commit) check() {
 	}
 	c.w.Say(c.p.Replica.Name, "%s: %s: %s", n.name, next.State, next.Reason)
 	if next.Seq != last.Seq+1 || next.Epoch < last.Epoch || next.From != last.State {
-		if !n.amnesia && !metav1.HasAnnotation(c.before.ObjectMeta, own.CheckpointAnnotation) && !c.remembers(last) {
+		if !n.amnesia && !metav1.HasAnnotation(c.before.ObjectMeta, own.CheckpointAnnotation) && !remembers(c.p, n) {
 			n.amnesia = true
 			c.w.Limit("a Node's checkpoint removed while the leader had no copy")
 		}
@@ -108,9 +108,9 @@ func (c commit) check() {
 	n.last, n.committed[[2]uint64{next.Epoch, next.Seq}] = next, false
 }
 
-func (c commit) remembers(last machine.Record) bool {
-	stored, _, _ := c.p.Replica.Disk.Get(machine.Machine().Name, c.before.Name)
-	return stored.UID == last.UID && stored.Epoch == last.Epoch && stored.Seq == last.Seq
+func remembers(p *world.Process, n *history) bool {
+	stored, _, _ := p.Replica.Disk.Get(machine.Machine().Name, n.name)
+	return stored.UID == n.last.UID && stored.Epoch == n.last.Epoch && stored.Seq == n.last.Seq
 }
 
 func (c commit) checkCordon(n *history) {

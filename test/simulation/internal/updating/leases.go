@@ -49,9 +49,17 @@ func (u *Updating) auditLease(h *host) {
 	case nodelease.Holder(u.leaseOf(h.Name)) != nodelease.UpdateHolder:
 	case h.strayLease:
 		u.w.Limit("a medik8s Lease held up by a freeze or the network until after its update")
+	case u.w.Ledger.LostAt > 0 && u.orphaned(h.Name):
+		u.w.Limit("a deleted Node's medik8s Lease left to the garbage collector, because the ledger was lost too")
 	default:
 		u.violate(u.historyOf(h.Name), "nothing-left-behind", "we still hold its medik8s Lease")
 	}
+}
+
+// orphaned reports that the Node which owns the Lease is gone.
+func (u *Updating) orphaned(name string) bool {
+	node := u.w.Nodes.Get(name)
+	return node == nil || u.leaseOf(name).OwnerReferences[0].UID != node.UID
 }
 
 func (s *ports) readLease(ctx context.Context, node string) (seen *coordinationv1.Lease, other string, err error) {
@@ -68,12 +76,12 @@ func (s *ports) OtherHolder(ctx context.Context, node string) (string, error) {
 }
 
 func (s *ports) Hold(ctx context.Context, node, uid string, duration time.Duration) (string, error) {
+	heldUp := s.p.WatchDelay()
 	seen, other, err := s.readLease(ctx, node)
 	if other != "" || err != nil {
 		return other, err
 	}
 	ours := nodelease.Take(seen.DeepCopy(), node, uid, nodelease.UpdateHolder, duration, s.p.Now())
-	heldUp := s.p.WatchDelay()
 	return "", s.p.Write(ctx, "write medik8s lease", func() error {
 		err := s.putLease(ours)
 		if err == nil {

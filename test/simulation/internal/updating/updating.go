@@ -162,8 +162,11 @@ func (u *Updating) Busy() string {
 		if node == nil || !h.Running() {
 			return h.Name + " is away"
 		}
-		last := u.nodes[string(node.UID)].last
-		if !u.over && h.release != u.latest() || last.State != machine.Idle {
+		n := u.nodes[string(node.UID)]
+		last, leader := n.last, u.w.Leader()
+		// With no copy of its record, a node that needs no update is at rest without saying so.
+		forgotten := leader != nil && update.RecordOf(node) == nil && !remembers(leader, n)
+		if !u.over && h.release != u.latest() || last.State != machine.Idle && !forgotten {
 			return fmt.Sprintf("%s runs %s, and is in state %s (%s) with %s: %s", h.Name, h.release.version, last.State, last.Reason, update.Read(node).Markers, u.shown(h.Name).Message)
 		}
 	}
@@ -174,8 +177,20 @@ func (u *Updating) Busy() string {
 		return "the policy's status does not show that every node is up to date"
 	case len(u.fencing.CRs.List()) > 0:
 		return "a remediation is still there"
+	case !u.over && u.windowAhead():
+		return "the status has yet to show a window that closes or opens"
 	}
 	return ""
+}
+
+// windowAhead reports that an edge of the window is still to come by the leader's clock, and soon.
+func (u *Updating) windowAhead() bool {
+	leader := u.w.Leader()
+	if leader == nil || len(u.spec.Windows) == 0 {
+		return false
+	}
+	soon := leader.Now().Add(2 * time.Minute)
+	return soon.Sub(soon.Truncate(24*time.Hour)) <= windowOpens+2*time.Minute
 }
 
 func (u *Updating) shown(node string) api.NodeStatus {
