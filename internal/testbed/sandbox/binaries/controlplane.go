@@ -80,7 +80,7 @@ func buildControlPlane(source, dir string) error {
 		return nil
 	}
 	fmt.Fprintf(os.Stderr, "Compiling etcd and the Kubernetes control plane into %s.\n"+
-		"This happens once, and takes about 20 minutes on two cores.\n"+
+		"This happens once, and takes 10 to 20 minutes on two cores.\n"+
 		"To use programs that you already have, set %s to their directories.\n", dir, PathVariable)
 	// The rename keeps an interrupted build from passing for a finished one.
 	if err := goBuild(source, "0", "-ldflags", versionFlags, "-o", binary+".new", "."); err != nil {
