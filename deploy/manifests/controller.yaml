@@ -69,12 +69,13 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: node-orchestrator-ext-remediation
-  labels: {rbac.ext-remediation/aggregate-to-ext-remediation: "true"}
+  labels: {rbac.ext-remediation/aggregate-to-ext-remediation: "true", app.kubernetes.io/name: node-orchestrator}
 rules:
   - {apiGroups: [fence-agents-remediation.medik8s.io], resources: [fenceagentsremediationtemplates], verbs: [get, list, watch]}
   - {apiGroups: [fence-agents-remediation.medik8s.io], resources: [fenceagentsremediations], verbs: [get, list, watch, create, update, patch, delete]}
 ---
-# Lets our health checks use any remediator that publishes such a role.
+# Lets our health checks use any other remediator that publishes such a role. Ours is left out:
+# its deletion would make Kubernetes apply this role's rules, and so bring it back after an uninstall.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -82,12 +83,21 @@ metadata:
 aggregationRule:
   clusterRoleSelectors:
     - matchLabels: {rbac.ext-remediation/aggregate-to-ext-remediation: "true"}
+      matchExpressions: [{key: app.kubernetes.io/name, operator: NotIn, values: [node-orchestrator]}]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: node-orchestrator
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: node-orchestrator}
+subjects:
+  - {kind: ServiceAccount, name: node-orchestrator, namespace: "node-orchestrator"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: node-orchestrator-ext-remediation
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: node-orchestrator-ext-remediation}
 subjects:
   - {kind: ServiceAccount, name: node-orchestrator, namespace: "node-orchestrator"}
 ---

@@ -82,7 +82,7 @@ func checkAccounts(t *testing.T, s shell) {
 		return err
 	})
 	for question, want := range map[string]string{
-		"node-orchestrator update fenceagentsremediations -n default":               "yes", // Only through the aggregated role.
+		"node-orchestrator update fenceagentsremediations -n default":               "yes", // Only through the role that we publish for health checks.
 		"node-orchestrator impersonate serviceaccounts -n default":                  "no",
 		"node-orchestrator-addons impersonate serviceaccounts -n default":           "yes",
 		"node-orchestrator-addons impersonate serviceaccounts -n node-orchestrator": "no",
