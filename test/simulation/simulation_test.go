@@ -32,7 +32,6 @@ func TestSchedules(t *testing.T) {
 	}
 }
 
-// The second lab's stores have other identities and other pasts, which must not matter.
 // These lie beyond the quick seeds. A change to the order of a suite's calls makes them tell other stories.
 func TestRareSchedulesOfUpdates(t *testing.T) {
 	t.Parallel()
@@ -41,6 +40,7 @@ func TestRareSchedulesOfUpdates(t *testing.T) {
 		"a clock is set back during a back-off":                    352,
 		"a Node is replaced during its reboot, between two terms":  511,
 		"a clock jumps past a reboot's deadline, and a fence ends": 1688,
+		"a Node is replaced while its Lease is being released":     1739,
 	} {
 		if v := suite.Run(lab, world.Options{Seed: seed}).Violation; v != nil {
 			t.Errorf("%s (seed %d): invariant %s: %s", story, seed, v.Invariant, v.Detail)
@@ -48,6 +48,7 @@ func TestRareSchedulesOfUpdates(t *testing.T) {
 	}
 }
 
+// The second lab's stores have other identities and other pasts, which must not matter.
 func TestASeedReplaysIdentically(t *testing.T) {
 	t.Parallel()
 	for _, suite := range suites.All {

@@ -26,12 +26,12 @@ const (
 
 // feed serves one watch to a real informer, with no socket. It is the client's
 // transport and its codec at once, so that objects pass as pointers: encoding
-// them would double the time of a run. The kind must be empty when the informer starts.
+// them would double the time of a run. The kind must be empty when the informer starts,
+// and untrimmed, so that the informer begins with a list.
 type feed struct {
 	runtime.Serializer // nil, since nothing is encoded
 
 	events chan watch.Event
-	blank  runtime.Object
 	// These two belong to the goroutine that reads the watch.
 	ctx     context.Context
 	current watch.Event
@@ -39,7 +39,7 @@ type feed struct {
 
 // newCache returns an informer, and the channel on which to tell it of changes.
 func newCache[T informers.Object](resource string, blank T, options informers.Options[T]) (*informers.Cache[T], chan<- watch.Event) {
-	f := &feed{events: make(chan watch.Event, 4*atOnce), blank: blank}
+	f := &feed{events: make(chan watch.Event, 4*atOnce)}
 	// This fails for no input.
 	client, _ := rest.NewRESTClient(&url.URL{Scheme: "http", Host: "127.0.0.1"}, "",
 		rest.ClientContentConfig{GroupVersion: metav1.Unversioned, Negotiator: negotiator{f}}, nil, &http.Client{Transport: f})
@@ -48,16 +48,9 @@ func newCache[T informers.Object](resource string, blank T, options informers.Op
 
 func (f *feed) RoundTrip(request *http.Request) (*http.Response, error) {
 	reply := &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {runtime.ContentTypeJSON}}}
-	query := request.URL.Query()
-	if !query.Has("watch") {
+	if !request.URL.Query().Has("watch") {
 		reply.Body = io.NopCloser(strings.NewReader(listToken))
 		return reply, nil
-	}
-	if query.Has("sendInitialEvents") {
-		end := f.blank.DeepCopyObject()
-		end.(metav1.Object).SetResourceVersion("1")
-		end.(metav1.Object).SetAnnotations(map[string]string{metav1.InitialEventsAnnotationKey: "true"})
-		f.events <- watch.Event{Type: watch.Bookmark, Object: end}
 	}
 	f.ctx, reply.Body = request.Context(), io.NopCloser(f)
 	return reply, nil
