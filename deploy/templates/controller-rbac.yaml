@@ -14,6 +14,9 @@
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 {{- if has "remediation" $c.workflows }}
 - {apiGroups: [""], resources: [pods], verbs: [list, delete]}
+# To mark a fenced node's pod Failed when a finalizer keeps it, and to wait for the node's volumes to detach.
+- {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+- {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list]}
 - {apiGroups: [fence-agents-remediation.medik8s.io], resources: [fenceagentsremediations, fenceagentsremediations/status, fenceagentsremediationtemplates/status], verbs: [patch]}
 # For an operator's drill, power-on or retry.
 - {apiGroups: [fence-agents-remediation.medik8s.io], resources: [fenceagentsremediations], verbs: [create, delete]}
