@@ -87,11 +87,13 @@ type Result struct {
 	// Code refines the outcome, in the machine's own terms.
 	Code string `json:"code,omitempty"`
 	// Detail is for people. It never holds a secret.
-	Detail string    `json:"detail,omitempty"`
-	At     time.Time `json:"at"`
+	Detail string `json:"detail,omitempty"`
+	// Value is what the effect has found, for the machine to keep.
+	Value string    `json:"value,omitempty"`
+	At    time.Time `json:"at"`
 
-	// Inherited is set when the effect was started in an earlier term, so
-	// this leader has not seen the result for itself.
+	// Inherited is set when the effect was started in an earlier term, so this
+	// leader has not seen the result for itself, or when its own term ended first.
 	Inherited bool `json:"-"`
 	// Stray is set when another replica started it and left no result: it may still be running.
 	Stray bool `json:"-"`
@@ -102,9 +104,17 @@ type Machine[D, O, E any] struct {
 	// Name is the workflow's name in the store, the metrics and the admin API.
 	Name  string
 	Table *Table
+	// Format numbers the layout of its records, and is 1 if unset. It rises
+	// when a release writes records that an earlier one would misread.
+	Format int
 	// Decide gets a nil result while the record's effect runs, or if it has none.
 	Decide func(record Record[D, E], seen O, result *Result, now time.Time) Step[D, E]
 	// MustFinish, if set, picks the effects that are more dangerous to stop
 	// than to finish. They outlive the leader's term.
 	MustFinish func(E) bool
+	// Fallback, if set, returns what a record also authorises for the end of a
+	// term, after which nothing may be committed for a long time; or nil.
+	Fallback func(record Record[D, E], result *Result) *E
+	// Owes, if set, picks the records that a leader must see if their object vanishes.
+	Owes func(Record[D, E]) bool
 }

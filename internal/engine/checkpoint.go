@@ -9,9 +9,6 @@ import (
 	"node-orchestrator.dev/orchestrator/fsm"
 )
 
-// checkpointFormat rises when a release writes records that an earlier one would misread.
-const checkpointFormat = 1
-
 var errNewerCheckpoint = errors.New("the checkpoint was written by a newer release")
 
 type envelope[D, E any] struct {
@@ -19,8 +16,10 @@ type envelope[D, E any] struct {
 	fsm.Record[D, E]
 }
 
-func encode[D, E any](record fsm.Record[D, E]) (string, error) {
-	text, err := json.Marshal(envelope[D, E]{checkpointFormat, record})
+func formatOf[D, O, E any](machine fsm.Machine[D, O, E]) int { return max(machine.Format, 1) }
+
+func encode[D, O, E any](machine fsm.Machine[D, O, E], record fsm.Record[D, E]) (string, error) {
+	text, err := json.Marshal(envelope[D, E]{formatOf(machine), record})
 	return string(text), err
 }
 
@@ -36,8 +35,8 @@ func Decode[D, O, E any](machine fsm.Machine[D, O, E], object Object) (*fsm.Reco
 	switch {
 	case stored.UID != "" && stored.UID != object.UID:
 		return nil, nil
-	case stored.Format > checkpointFormat:
-		return nil, fmt.Errorf("%w: format %d, and this release reads up to %d", errNewerCheckpoint, stored.Format, checkpointFormat)
+	case stored.Format > formatOf(machine):
+		return nil, fmt.Errorf("%w: format %d, and this release reads up to %d", errNewerCheckpoint, stored.Format, formatOf(machine))
 	case err != nil:
 		return nil, fmt.Errorf("the checkpoint is damaged: %w", err)
 	case stored.Format < 1 || stored.UID == "" || !slices.Contains(machine.Table.States(), stored.State):

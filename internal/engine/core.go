@@ -161,7 +161,7 @@ func (c *Core[D, O, E]) current(ctx context.Context, key string, s *slot[D, E], 
 		// The store is written second, so it leads only if someone replaced
 		// the object's annotations or restored etcd from a backup.
 		c.Log.Warn("putting back a checkpoint that was removed or rolled back", "key", key, "state", ours.State)
-		text, err := encode(*ours)
+		text, err := encode(c.machine, *ours)
 		if err == nil {
 			err = subject.Commit(ctx, *ours, *ours, text)
 		}
@@ -205,7 +205,7 @@ func (c *Core[D, O, E]) commit(ctx context.Context, key string, s *slot[D, E], s
 	if state != previous.State || next.Since.IsZero() {
 		next.Since = now
 	}
-	text, err := encode(next)
+	text, err := encode(c.machine, next)
 	if err != nil {
 		return nil, err
 	}
@@ -243,7 +243,7 @@ func (c *Core[D, O, E]) forget(ctx context.Context, key string, s *slot[D, E], r
 	if err := c.Ports.Forget(ctx, key, last); err != nil {
 		return err
 	}
-	if err := c.Journal.Gone(key, c.Now()); err != nil {
+	if err := c.Journal.drop(key, c.Now()); err != nil {
 		return err
 	}
 	c.mu.Lock()

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -68,6 +69,8 @@ func (c *Core[D, O, E]) collect(s *slot[D, E]) error {
 	s.local.result = &end.result
 	c.mu.Lock()
 	s.flight = nil
+	// What the end of the term has cut short is no failure of the effect's own.
+	end.result.Inherited = c.stopped && end.result.Outcome != fsm.OK
 	c.mu.Unlock()
 	return end.unstored
 }
@@ -110,4 +113,31 @@ func (c *Core[D, O, E]) Stop() []string {
 	}
 	slices.Sort(keys)
 	return keys
+}
+
+// FallBack starts the fallbacks that the records authorise. Call it last in a
+// term, once the effects have ended. Their results go into the history alone.
+func (c *Core[D, O, E]) FallBack(ctx context.Context) {
+	if c.machine.Fallback == nil {
+		return
+	}
+	for _, key := range slices.Sorted(maps.Keys(c.slots)) {
+		s := c.slots[key]
+		if s.local == nil {
+			continue
+		}
+		local := *s.local
+		if local.record.Effect = c.machine.Fallback(local.record, local.result); local.record.Effect == nil {
+			continue
+		}
+		c.Go(func() {
+			result := c.Ports.Perform(ctx, key, local.record)
+			if result.Outcome == fsm.NotRun {
+				return
+			}
+			if err := c.Journal.fellBack(key, local, result, c.Now()); err != nil {
+				c.Log.Error("cannot journal a fallback", "key", key, "error", err)
+			}
+		})
+	}
 }

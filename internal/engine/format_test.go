@@ -24,7 +24,7 @@ const sampleUID = "uid-1"
 
 // samples returns the checkpoints of a machine that releases have written. Never change one: a new field gets a new file.
 func samples(t testing.TB, machine string) (texts []string) {
-	names, _ := filepath.Glob("testdata/format1/" + machine + "*.json")
+	names, _ := filepath.Glob("testdata/format*/" + machine + "*.json")
 	for _, name := range names {
 		text, err := os.ReadFile(name)
 		if err != nil {
@@ -67,7 +67,9 @@ func opensWhole[D, O, E any](t *testing.T, machine fsm.Machine[D, O, E], states 
 		if err != nil {
 			t.Fatal(err)
 		}
-		if again, err := encode(*record); again != text {
+		// Only the format's number may differ.
+		_, stored, _ := strings.Cut(text, ",")
+		if again, err := encode(machine, *record); again != fmt.Sprintf(`{"format":%d,%s`, formatOf(machine), stored) {
 			t.Errorf("the checkpoint\n%s\ncomes back as\n%s, %v", text, again, err)
 		}
 		noteFields(set, machine.Name, reflect.ValueOf(record))
@@ -84,7 +86,7 @@ func opensWhole[D, O, E any](t *testing.T, machine fsm.Machine[D, O, E], states 
 	}
 }
 
-func TestFormat1CheckpointsOpenWhole(t *testing.T) {
+func TestStoredCheckpointsOpenWhole(t *testing.T) {
 	opensWhole(t, remediation.Machine(), `Pending Invalid Waiting Fencing Confirming WatchingLease AwaitingRetry AwaitingBoot Releasing AwaitingEviction
 		Quiescing PoweringOn Restoring WatchingPower AwaitingRestore AwaitingReturn Succeeded Failed CleaningUp Removed`)
 	opensWhole(t, health.Machine(), "New Disabled Paused Acting CoolingDown Storm Holding Remediating Watching")

@@ -123,7 +123,7 @@ func fuzzMachine[D, O, E any](f *testing.F, machine fsm.Machine[D, O, E], words 
 		}
 		(&editor{toRecord, words}).edit(reflect.ValueOf(record).Elem())
 		record.UID = sampleUID
-		text, err := encode(*record)
+		text, err := encode(machine, *record)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -140,7 +140,7 @@ func fuzzMachine[D, O, E any](f *testing.F, machine fsm.Machine[D, O, E], words 
 		}
 
 		step := machine.Decide(*record, seen.Facts, seen.Result, sampleTime)
-		if after, _ := encode(*record); after != text {
+		if after, _ := encode(machine, *record); after != text {
 			t.Errorf("the record\n%s\nhas become\n%s", text, after)
 		}
 		if step.Event == "" {
@@ -153,7 +153,7 @@ func fuzzMachine[D, O, E any](f *testing.F, machine fsm.Machine[D, O, E], words 
 			t.Errorf("%s is chosen while an effect is in flight", step.Event)
 		}
 		record.Data, record.Effect = step.Data, step.Effect
-		if text, err = encode(*record); err != nil || decodes(t, machine, text) == nil {
+		if text, err = encode(machine, *record); err != nil || decodes(t, machine, text) == nil {
 			t.Errorf("the next checkpoint would be unreadable: %s, %v", text, err)
 		}
 	})

@@ -54,8 +54,18 @@ func (j Journal[D, O, E]) Recall(key, uid string) (*fsm.Record[D, E], error) {
 	return &local.record, nil
 }
 
-// Gone drops the record of an object that no longer exists. Its history stays.
+// Gone drops the record of an object that no longer exists, unless the machine
+// Owes something: that is kept until this replica leads. Its history stays.
 func (j Journal[D, O, E]) Gone(key string, now time.Time) error {
+	if j.Machine.Owes != nil {
+		if last, _ := j.load(key); last != nil && j.Machine.Owes(last.record) {
+			return nil
+		}
+	}
+	return j.drop(key, now)
+}
+
+func (j Journal[D, O, E]) drop(key string, now time.Time) error {
 	last, found, err := j.Store.Get(j.Machine.Name, key)
 	if err != nil || !found {
 		return err
@@ -107,9 +117,18 @@ func (j Journal[D, O, E]) transition(key string, e entry[D, E], wake time.Time) 
 	return j.put(key, e, wake, line)
 }
 
+func (j Journal[D, O, E]) fellBack(key string, e entry[D, E], result fsm.Result, now time.Time) error {
+	r := e.record
+	return j.Store.Append(&store.Transition{
+		Time: now, Workflow: j.Machine.Name, Key: key, UID: r.UID, Node: e.node, Epoch: r.Epoch, Seq: r.Seq,
+		Event: "fallback", From: string(r.State), To: string(r.State),
+		Reason: "the API server does not answer", Result: describe(r.Effect, &result),
+	})
+}
+
 func (j Journal[D, O, E]) put(key string, e entry[D, E], wake time.Time, line *store.Transition) error {
 	r := e.record
-	text, err := encode(r)
+	text, err := encode(j.Machine, r)
 	if err != nil {
 		return err
 	}

@@ -32,6 +32,7 @@ type Loop[D, O, E any] struct {
 	// Committed, if set, sees every transition that this process makes.
 	Committed func(previous, next fsm.Record[D, E])
 
+	stalls stalls
 	// mu is held for reading while journaling, so that Lead waits for it.
 	mu    sync.RWMutex
 	queue workqueue.TypedRateLimitingInterface[string] // nil on a standby
@@ -88,6 +89,7 @@ func (l *Loop[D, O, E]) Lead(ctx context.Context, epoch uint64, ports Ports[D, O
 	l.setQueue(queue)
 	defer l.setQueue(nil)
 	defer queue.ShutDown()
+	defer l.stalls.reset()
 
 	for _, key := range keys() {
 		queue.Add(key)
@@ -117,6 +119,8 @@ func (l *Loop[D, O, E]) Lead(ctx context.Context, epoch uint64, ports Ports[D, O
 	interrupted := core.Stop()
 	effects.Wait()
 	l.farewell(context.WithoutCancel(ctx), core, interrupted)
+	core.FallBack(context.WithoutCancel(ctx))
+	effects.Wait()
 
 	if cause := context.Cause(term); errors.Is(cause, ErrDeposed) {
 		return cause
@@ -142,11 +146,13 @@ func (l *Loop[D, O, E]) work(term context.Context, end context.CancelCauseFunc, 
 		switch {
 		case err == nil:
 			queue.Forget(key)
+			l.stalls.clear(key)
 		case errors.Is(err, ErrDeposed):
 			end(err)
 		case term.Err() == nil:
 			if !errors.Is(err, ErrStale) {
 				l.Log.Warn("will try again", "key", key, "error", err)
+				l.stalls.note(key, err, time.Now())
 			}
 			queue.AddRateLimited(key)
 		}

@@ -190,6 +190,8 @@ func (l *Loop[D, O, E]) lead(t *Term) {
 		})
 	}
 	p.Await(func() bool { return l.passes == 0 })
+	l.core.FallBack(context.Background())
+	p.Await(func() bool { return effects == 0 })
 	l.term, l.core = nil, nil
 }
 
