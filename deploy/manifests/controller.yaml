@@ -39,11 +39,14 @@ rules:
   # To mark a fenced node's pod Failed when a finalizer keeps it, and to wait for the node's volumes to detach.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
   - {apiGroups: [fence-agents-remediation.medik8s.io], resources: [fenceagentsremediations, fenceagentsremediations/status, fenceagentsremediationtemplates/status], verbs: [patch]}
   # For an operator's drill, power-on or retry.
   - {apiGroups: [fence-agents-remediation.medik8s.io], resources: [fenceagentsremediations], verbs: [create, delete]}
   - {apiGroups: [remediation.medik8s.io], resources: [nodehealthchecks], verbs: [patch]}
   - {apiGroups: [remediation.medik8s.io], resources: [nodehealthchecks/status], verbs: [update]}
+  # A quarantined node is fenced again only if workloads are on it.
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
   - {apiGroups: [node-orchestrator.dev], resources: [nodeupdatepolicies], verbs: [patch]}
   - {apiGroups: [node-orchestrator.dev], resources: [nodeupdatepolicies/status], verbs: [update]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}

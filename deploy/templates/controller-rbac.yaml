@@ -17,6 +17,7 @@
 # To mark a fenced node's pod Failed when a finalizer keeps it, and to wait for the node's volumes to detach.
 - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
 - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list]}
+- {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
 - {apiGroups: [fence-agents-remediation.medik8s.io], resources: [fenceagentsremediations, fenceagentsremediations/status, fenceagentsremediationtemplates/status], verbs: [patch]}
 # For an operator's drill, power-on or retry.
 - {apiGroups: [fence-agents-remediation.medik8s.io], resources: [fenceagentsremediations], verbs: [create, delete]}
@@ -24,6 +25,8 @@
 {{- if has "health" $c.workflows }}
 - {apiGroups: [remediation.medik8s.io], resources: [nodehealthchecks], verbs: [patch]}
 - {apiGroups: [remediation.medik8s.io], resources: [nodehealthchecks/status], verbs: [update]}
+# A quarantined node is fenced again only if workloads are on it.
+- {apiGroups: [""], resources: [pods], verbs: [list]}
 {{- end }}
 {{- if has "update" $c.workflows }}
 - {apiGroups: [node-orchestrator.dev], resources: [nodeupdatepolicies], verbs: [patch]}
