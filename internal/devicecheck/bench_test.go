@@ -5,6 +5,8 @@ import (
 	"runtime"
 	"testing"
 	"time"
+
+	"node-orchestrator.dev/orchestrator/actions/fence"
 )
 
 // BenchmarkLargestCluster has 5,000 nodes, each with a Secret of its own. An
@@ -42,4 +44,20 @@ func BenchmarkLargestCluster(b *testing.B) {
 	b.ReportMetric((heap()-before)/size, "heap-B/node")
 	b.ReportMetric(float64(w.secretReads-reads), "secret-reads")
 	runtime.KeepAlive(t)
+}
+
+// BenchmarkWrongDevice is the question that each fence asks, among 5,000 nodes.
+func BenchmarkWrongDevice(b *testing.B) {
+	w := newWorld(5000)
+	t := newTerm(w.checker)
+	w.noWatch, w.checker.current = true, t
+	if err := t.survey(b.Context()); err != nil {
+		b.Fatal(err)
+	}
+	device := fence.Device{Fingerprint: t.templates["ns/t"].targets["n1"].fingerprint}
+	for b.Loop() {
+		if why, err := w.checker.WrongDevice(b.Context(), "n0", device); why == "" {
+			b.Fatal("no finding", err)
+		}
+	}
 }

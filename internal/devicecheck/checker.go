@@ -15,6 +15,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/record"
 
 	"node-orchestrator.dev/orchestrator/actions/fence"
@@ -85,14 +86,22 @@ type term struct {
 
 	toSurvey, toSchedule, toPublish signal
 
-	// asked says that PoweredOff has been called. Until then a passive term reads no Secret.
+	// asked says that PoweredOff or WrongDevice has been called. Until then a passive term reads no Secret.
 	asked bool
 	// surveyed says that every template has been looked at once.
-	surveyed   bool
+	surveyed bool
+	// nextSurvey is closed when a survey or the term ends.
+	nextSurvey chan struct{}
+	// failingSince is when the surveys began to fail, and stuck says that they have done so for surveyPatience.
+	failingSince time.Time
+	stuck        bool
+
 	templates  map[string]*template
 	namespaces map[string]*namespace
 	notebook
-	runs map[*run]struct{}
+	// saving is held while the notes are written, so that older ones cannot overtake newer.
+	saving chan struct{}
+	runs   map[*run]struct{}
 	// proven holds the accounts whose last login succeeded.
 	proven map[uint64]bool
 }
@@ -101,10 +110,14 @@ type term struct {
 type template struct {
 	object  *Template
 	targets map[string]*target
+	// trusted are the nodes in its report.TrustAnnotation.
+	trusted sets.Set[string]
 	// standIn is resolved when no node is covered, so that Ready still means something.
 	standIn *target
 	// behind says that the last survey of this template did not finish.
-	behind     bool
+	behind bool
+	// failed says that it ended in an error.
+	failed     bool
 	validation *validation
 	// pruned is the last status that the template's CRD would not keep.
 	pruned *fencing.FenceAgentsRemediationTemplateStatus
@@ -115,6 +128,8 @@ type target struct {
 	of        *template
 	key, node string
 	resolution
+	// machine is the Node's system UUID at the last survey.
+	machine string
 	// stale asks the survey to resolve it again.
 	stale bool
 	// due is zero if no check is planned. routine says that only time has made it due.
@@ -129,6 +144,7 @@ type target struct {
 func newTerm(c *Checker) *term {
 	return &term{
 		Checker: c, seed: maphash.MakeSeed(), toSurvey: newSignal(), toSchedule: newSignal(), toPublish: newSignal(),
+		nextSurvey: make(chan struct{}), saving: make(chan struct{}, 1),
 		templates: map[string]*template{}, namespaces: map[string]*namespace{}, runs: map[*run]struct{}{}, proven: map[uint64]bool{},
 	}
 }
@@ -151,6 +167,7 @@ func (c *Checker) Lead(ctx context.Context) {
 		}
 	})
 	t.tasks.Wait()
+	close(t.nextSurvey)
 }
 
 // Changed says that a template, a health check, or a node's labels or identity have changed.
@@ -196,6 +213,14 @@ func (t *term) each(yield func(*target) bool) {
 				return
 			}
 		}
+	}
+}
+
+// wake has a passive term begin its surveys.
+func (t *term) wake() {
+	if t.Passive && !t.asked {
+		t.asked = true
+		t.toSurvey.raise()
 	}
 }
 

@@ -2,12 +2,10 @@ package devicecheck
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
 	"node-orchestrator.dev/orchestrator/internal/devicecheck/report"
-	"node-orchestrator.dev/orchestrator/internal/phrase"
 )
 
 // maxListed bounds the names in one message.
@@ -16,29 +14,10 @@ const maxListed = 5
 // overview is what one target's findings need to know about the others.
 type overview struct {
 	logins
-	// sharers lists the nodes of each device that has more than one, sorted.
-	sharers map[string][]string
+	owners map[identity]*ownership
 }
 
-func (t *term) overview() overview {
-	o := overview{logins: t.logins(), sharers: map[string][]string{}}
-	first := map[string]string{}
-	for g := range t.each {
-		if g.problem != nil {
-			continue
-		}
-		if other, ok := first[g.fingerprint]; !ok {
-			first[g.fingerprint] = g.node
-		} else if other != g.node {
-			o.sharers[g.fingerprint] = append(o.sharers[g.fingerprint], other, g.node)
-		}
-	}
-	for device, nodes := range o.sharers {
-		slices.Sort(nodes)
-		o.sharers[device] = slices.Compact(nodes)
-	}
-	return o
-}
+func (t *term) overview() overview { return overview{t.logins(), t.ownerships()} }
 
 // findings are worked out when they are asked for, so that they cannot drift from the facts.
 func (t *term) findings(g *target, o overview) []report.Finding {
@@ -54,21 +33,8 @@ func (t *term) findings(g *target, o overview) []report.Finding {
 		}
 		return all
 	}
-	if nodes := o.sharers[g.fingerprint]; nodes != nil {
-		add(report.SharedDevice, fmt.Sprintf("%s is the device of more than one node: %s", g.address, phrase.Few(nodes, maxListed)))
-	}
+	all = append(all, t.against(g.node, g.address, o.owners[g.identity])...)
 	n := t.notes[g.key]
-	if n.UUID != "" {
-		if node := t.Caches.Node(g.node); node != nil {
-			if same, known := compareUUIDs(n.UUID, node.Status.NodeInfo.SystemUUID); known && !same {
-				add(report.UUIDMismatch, fmt.Sprintf("the device has system UUID %s, and the Node has %s", n.UUID, node.Status.NodeInfo.SystemUUID))
-			}
-		}
-	}
-	if !n.OffAt.IsZero() {
-		add(report.OffWhileReady, fmt.Sprintf("the device read off at %s while the kubelet was renewing its Lease, so it may switch another machine",
-			phrase.Stamp(n.OffAt)))
-	}
 	switch refusal := t.refusal(g, o.logins); {
 	case !g.checkable:
 		add(report.NotCheckable, g.of.object.Spec.Template.Spec.Agent+" has no status action")

@@ -100,6 +100,32 @@ func TestRestartLoopDoesNotRepeatLogins(t *testing.T) {
 	})
 }
 
+func TestR20FailoverAndHandOverAreNoRestartLoop(t *testing.T) {
+	for _, term := range []time.Duration{3 * time.Second, 10 * time.Minute} {
+		simulate(t, 3, func(w *world) {
+			w.checker.Interval = 100000 * time.Hour
+			for i := range 5 {
+				w.start(term)
+				w.count("reads", w.reads(""), 3*(i+1))
+			}
+		})
+	}
+}
+
+func TestR20ChecksResumeSoonAfterARestartLoop(t *testing.T) {
+	simulate(t, 3, func(w *world) {
+		w.checker.Interval = 100000 * time.Hour
+		for range 5 {
+			w.start(time.Second / 2)
+		}
+		before := w.reads("")
+		w.start(loopDelay + time.Minute)
+		w.count("reads of the term that lasts", w.reads("")-before, 3)
+		w.start(time.Minute)
+		w.count("with those of the next", w.reads("")-before, 6)
+	})
+}
+
 func TestAgentFailureWithNoCauseCountsAsARefusal(t *testing.T) {
 	for output, tries := range map[string]int{"Unable to obtain correct plug status": maxStrikes, "Connection timed out": 20} {
 		simulate(t, 10, func(w *world) {
@@ -132,12 +158,14 @@ func TestNoLoginUnlessItsRefusalCanBeRecorded(t *testing.T) {
 
 func TestNotesOnTheLargestClusterFitInAConfigMap(t *testing.T) {
 	simulate(t, 0, func(w *world) {
-		term := &term{Checker: w.checker, notebook: notebook{notes: map[string]note{}}}
+		term := newTerm(w.checker)
+		term.notes = map[string]note{}
 		for i := range 5000 {
 			random := func(salt int) string { return digest(fmt.Sprint(i, " ", salt)) }
 			at := time.Now().Add(time.Duration(i) * 1234567891)
 			term.setNote("some-namespace/some-template/"+random(0)+random(1)+".example.test", note{
-				failure{Version: random(2), Refusals: 1, RefusedAt: at}, suspicion{random(3), at, random(4) + random(5) + random(6)},
+				failure{Version: random(2), Refusals: 1, RefusedAt: at},
+				suspicion{random(3), at, random(4) + random(5) + random(6), random(7) + random(8) + random(9)},
 			})
 		}
 		if err := term.saveNotes(w.t.Context()); err != nil {

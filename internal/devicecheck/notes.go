@@ -15,9 +15,11 @@ import (
 const (
 	// maxNotes bounds the unpacked size of stored notes.
 	maxNotes = 32 << 20
-	// A term that follows loopStarts others within loopWindow is taken for part of a restart loop.
+	// A term is taken for part of a restart loop if loopStarts others ended within
+	// loopWindow before they had recorded a check. It waits loopDelay before its first.
 	loopStarts = 2
 	loopWindow = 30 * time.Minute
+	loopDelay  = 5 * time.Minute
 )
 
 // document is the stored form of a notebook.
@@ -46,13 +48,20 @@ type failure struct {
 	content, account uint64
 }
 
-// suspicion is evidence that a device is another machine's, and holds for that device.
+// suspicion is evidence on whose machine a device switches, and holds for that device.
 type suspicion struct {
 	Device string `json:"device,omitempty"`
 	// OffAt is when it read off while the kubelet was running.
 	OffAt time.Time `json:"offAt,omitzero"`
-	// UUID is its system UUID, if that was not the Node's.
+	// UUID is its system UUID, if that was not the Node's or the device has other nodes too.
 	UUID string `json:"uuid,omitempty"`
+	// Machine is the system UUID that the Node had.
+	Machine string `json:"machine,omitempty"`
+}
+
+// outlived says that the Node, which now has this system UUID, has become another machine since.
+func (s suspicion) outlived(machine string) bool {
+	return s.Machine != "" && machine != "" && s.Machine != machine
 }
 
 // notebook holds the notes, by their targets' keys. They are nil until they have been loaded.
@@ -62,11 +71,18 @@ type notebook struct {
 	// writable says that this term has stored its notes once.
 	writable bool
 	// starts are the times at which recent terms began to check, ending with this one.
+	// They are forgotten once a check has ended.
 	starts []time.Time
 }
 
 // looping says that terms are ending so soon that one may not live to record a refusal.
 func (b *notebook) looping() bool { return len(b.starts) > loopStarts }
+
+// checked says that this term has lived to see a check end, so it is no part of a loop.
+func (b *notebook) checked() {
+	b.unsaved = b.unsaved || len(b.starts) > 0
+	b.starts = nil
+}
 
 func (b *notebook) setNote(key string, n note) {
 	if n.Refusals == 0 {
@@ -84,8 +100,10 @@ func (b *notebook) setNote(key string, n note) {
 }
 
 // deviceID changes when the target gets another device, or a person asks for a fresh start.
-func (g *target) deviceID() string {
-	return digest(g.fingerprint + g.of.object.Annotations[RecheckAnnotation])
+func (g *target) deviceID() string { return deviceID(g.fingerprint, g.of.object) }
+
+func deviceID(fingerprint string, object *Template) string {
+	return digest(fingerprint + object.Annotations[RecheckAnnotation])
 }
 
 // reviewNote drops what no longer applies to g's parameters.
@@ -114,7 +132,9 @@ func (t *term) dropOrphanNotes() {
 	for key := range t.notes {
 		namespace, rest, _ := strings.Cut(key, "/")
 		name, node, _ := strings.Cut(rest, "/")
-		if tmpl := t.templates[namespace+"/"+name]; tmpl == nil || !tmpl.behind && tmpl.targets[node] == nil {
+		// A template is left out of the survey while another operator has it, and keeps its notes.
+		tmpl := t.templates[namespace+"/"+name]
+		if t.Caches.Template(namespace+"/"+name) == nil || tmpl != nil && !tmpl.behind && tmpl.targets[node] == nil {
 			t.setNote(key, note{})
 		}
 	}
@@ -129,7 +149,7 @@ func (t *term) loadNotes(ctx context.Context) error {
 	defer cancel()
 	data, err := t.API.LoadNotes(ctx)
 	if err != nil {
-		return fmt.Errorf("reading the record of refused logins: %w", err)
+		return fmt.Errorf("reading the record of earlier checks: %w", err)
 	}
 	stored, err := unpack(data)
 	if err != nil {
@@ -142,11 +162,20 @@ func (t *term) loadNotes(ctx context.Context) error {
 	t.locked(func() {
 		t.notes, t.starts = stored.Notes, append(recent[max(len(recent)-loopStarts, 0):], time.Now())
 		t.unsaved = t.looping() // Otherwise a loop that checks nothing would seem to have ended.
+		for g := range t.each {
+			t.reviewNote(g)
+		}
 	})
 	return nil
 }
 
 func (t *term) saveNotes(ctx context.Context) error {
+	select {
+	case t.saving <- struct{}{}:
+		defer func() { <-t.saving }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	var data []byte
 	var err error
 	t.locked(func() {

@@ -17,12 +17,16 @@ import (
 
 // The world is the checker's Caches, API and Devices.
 
-func (w *world) Templates() []*Template { return []*Template{w.Template("ns/t")} }
+func (w *world) Templates() []*Template {
+	return read(w, func() []*Template { return append([]*Template{w.template}, w.others...) })
+}
 func (w *world) Template(key string) *Template {
-	if key != "ns/t" {
-		return nil
+	for _, template := range w.Templates() {
+		if key == template.Namespace+"/"+template.Name {
+			return template
+		}
 	}
-	return read(w, func() *Template { return w.template })
+	return nil
 }
 func (w *world) HealthChecks() []*health.NodeHealthCheck {
 	return read(w, func() []*health.NodeHealthCheck { return w.checks })
@@ -65,7 +69,10 @@ func (w *world) WatchSecrets(ctx context.Context, _ string, seen func(map[string
 	return nil
 }
 
-func (w *world) PutStatus(_ context.Context, _ *Template, s status) (*Template, error) {
+func (w *world) PutStatus(_ context.Context, template *Template, s status) (*Template, error) {
+	if template.Name != "t" {
+		return template, nil
+	}
 	w.change(func() {
 		if w.statuses = append(w.statuses, s); !w.prune {
 			w.template = w.template.DeepCopy()
@@ -76,6 +83,9 @@ func (w *world) PutStatus(_ context.Context, _ *Template, s status) (*Template, 
 }
 
 func (w *world) LoadNotes(context.Context) ([]byte, error) {
+	if read(w, func() bool { return w.noLoad }) {
+		return nil, errors.New("forbidden")
+	}
 	return read(w, func() []byte { return w.notes }), nil
 }
 
@@ -93,6 +103,9 @@ func (w *world) SaveNotes(_ context.Context, data []byte) error {
 // Resolve uses the real rules, and passes the password on to Run in Pinned.
 func (w *world) Resolve(ctx context.Context, source fence.Source) (fence.Device, error) {
 	agent := source.Agent
+	if agent == storageAgent {
+		return fence.Device{Agent: agent, Fingerprint: source.Shared["--devices"], Protocol: fence.OffOnly, CanStatus: true}, nil
+	}
 	if agent == scriptAgent || agent == blindAgent {
 		source.Agent = "fence_builtin_ipmi"
 	}

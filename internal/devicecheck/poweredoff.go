@@ -59,14 +59,13 @@ func (c *Checker) poweredOff(ctx context.Context, key, node string) (bool, error
 
 // admit begins a read ahead of the schedule, or says why not.
 func (t *term) admit(ctx context.Context, key, node string) (*run, error) {
-	if !t.asked {
-		t.asked = true
-		t.toSurvey.raise()
-	}
+	t.wake()
 	object, tmpl := t.Caches.Template(key), t.templates[key]
 	switch {
 	case object == nil:
 		return nil, fmt.Errorf("there is no FenceAgentsRemediationTemplate %s", key)
+	case t.notes == nil:
+		return nil, soon("the record of earlier checks has not been read")
 	case !t.surveyed || tmpl == nil || tmpl.behind || !tmpl.matches(object):
 		// Until then, a node that shares the device would go unnoticed.
 		return nil, soon("the template has not been surveyed")
@@ -105,20 +104,13 @@ func (t *term) admit(ctx context.Context, key, node string) (*run, error) {
 
 // suspect returns an error if g's device may be another machine's, by the evidence of any template.
 func (t *term) suspect(g *target) error {
-	o := t.overview()
-	for _, tmpl := range t.templates {
-		same := tmpl.targets[g.node]
-		if same == nil || same.fingerprint != g.fingerprint {
-			continue
-		}
-		if same.doubt != nil && same.doubt.alive {
+	for _, same := range t.users(g.identity) {
+		if same.node == g.node && same.doubt != nil && same.doubt.alive {
 			return errors.New("the device is not trusted: it read off, and the kubelet then renewed its Lease")
 		}
-		for _, f := range t.findings(same, o) {
-			if f.Kind.Suspect() {
-				return fmt.Errorf("the device is not trusted: %s", f.Message)
-			}
-		}
+	}
+	if found := t.against(g.node, g.address, t.ownership(t.claimsOn(g.node, g.fingerprint))); found != nil {
+		return fmt.Errorf("the device is not trusted: %s", messages(found))
 	}
 	return nil
 }

@@ -26,10 +26,22 @@ const reasonNoDevice = "NoParametersForNode"
 // credential matches the options that make up a login, in each of their spellings.
 var credential = regexp.MustCompile(`(?i)user|login$|pass|secret|token|key|community|^-?[lp]$`)
 
+// locator matches the options that say where a machine is, in each of their spellings.
+var locator = regexp.MustCompile(`^-*(ip|ipaddr|a|plug|port|n)$`)
+
+// identity is equal for two nodes that have one device.
+type identity struct {
+	fingerprint string
+	// parameters hashes them all if none is an address or a plug. Any might then
+	// choose the machine, such as a reservation key or a token.
+	parameters uint64
+}
+
 // resolution is what is kept of a node's parameters. It holds no Secret's data.
 type resolution struct {
-	problem              *fence.Problem
-	address, fingerprint string
+	problem *fence.Problem
+	address string
+	identity
 	// host is what answers for the device, and may have few sessions.
 	host            string
 	checkable       bool
@@ -102,7 +114,11 @@ func (r *resolver) resolve(ctx context.Context, node string) (resolution, fence.
 	found.address, found.fingerprint, found.host = device.Address, device.Fingerprint, hostOf(device)
 	found.checkable, found.builtin = device.CanStatus, strings.HasPrefix(device.Agent, "fence_builtin_")
 	found.fabric = device.Protocol == fence.OffOnly && !device.CanOn
-	found.content, found.account = hashes(r.seed, source, recheck)
+	values := valuesOf(source)
+	found.content, found.account = hashes(r.seed, source.Agent, values, recheck)
+	if !slices.ContainsFunc(slices.Collect(maps.Keys(values)), locator.MatchString) {
+		found.parameters, _ = hashes(r.seed, source.Agent, values, "")
+	}
 	return found, device, nil
 }
 
@@ -119,7 +135,7 @@ func hostOf(device fence.Device) string {
 	return device.Fingerprint
 }
 
-func hashes(seed maphash.Seed, source fence.Source, recheck string) (content, account uint64) {
+func valuesOf(source fence.Source) map[string]string {
 	values := map[string]string{}
 	maps.Copy(values, source.Shared)
 	for option, byNode := range source.PerNode {
@@ -132,7 +148,11 @@ func hashes(seed maphash.Seed, source fence.Source, recheck string) (content, ac
 			values[option] = string(value)
 		}
 	}
-	all, login := fmt.Appendf(nil, "%q %q", source.Agent, recheck), []byte(source.Agent)
+	return values
+}
+
+func hashes(seed maphash.Seed, agent string, values map[string]string, recheck string) (content, account uint64) {
+	all, login := fmt.Appendf(nil, "%q %q", agent, recheck), []byte(agent)
 	for _, option := range slices.Sorted(maps.Keys(values)) {
 		all = fmt.Appendf(all, "%q%q", option, values[option])
 		if credential.MatchString(option) {

@@ -95,6 +95,7 @@ func (t *term) perform(r *run) (fence.Result, error) {
 	g.last = reading{at: now, power: result.Power, failure: causeOf(result)}
 	t.noteLogin(g, result, now)
 	if r.background {
+		t.checked()
 		g.due, g.routine = t.slotAfter(g, now.Add(t.interval()/2)), true
 		r.validation.record(g.node, result, g.builtin)
 		t.weigh(r, result, now)

@@ -56,7 +56,7 @@ func (t *term) schedule(ctx context.Context) {
 
 // pick returns the target to check now or, failing that, when one falls due.
 func (t *term) pick(now time.Time) (next *target, wake time.Time) {
-	if !t.surveyed || len(t.templates) == 0 {
+	if !t.surveyed || t.notes == nil || len(t.templates) == 0 {
 		return nil, wake
 	}
 	logins, fences := t.logins(), t.Caches.Fences()

@@ -15,6 +15,7 @@ import (
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
 	health "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
 	"node-orchestrator.dev/orchestrator/informers"
+	"node-orchestrator.dev/orchestrator/internal/devicecheck/report"
 )
 
 // standInName is long, so that a parameter which slices the node's name does not fail on it.
@@ -27,30 +28,32 @@ func (t *term) survey(ctx context.Context) error {
 	if t.locked(func() { idle = t.Passive && !t.asked }); idle {
 		return nil
 	}
-	objects := t.Caches.Templates()
+	start, objects := time.Now(), t.Caches.Templates()
+	var errs []error
 	if len(objects) > 0 {
-		if err := t.loadNotes(ctx); err != nil {
-			return err
-		}
+		// Without the notes no device is read, but the survey still shows which are shared.
+		errs = append(errs, t.loadNotes(ctx))
 	}
 	t.locked(func() { t.watchSecrets(ctx, objects) })
-	var errs []error
 	live := sets.New[string]()
 	for _, object := range objects {
 		key := informers.Key(object)
 		live.Insert(key)
-		if err := t.surveyTemplate(ctx, key, object); err != nil {
+		err := t.surveyTemplate(ctx, key, object)
+		t.locked(func() { t.templates[key].failed = err != nil })
+		if err != nil {
 			errs = append(errs, fmt.Errorf("template %s: %w", key, err))
 		}
 	}
+	err := errors.Join(errs...)
 	t.locked(func() {
 		maps.DeleteFunc(t.templates, func(key string, _ *template) bool { return !live.Has(key) })
 		t.dropOrphanNotes()
-		t.surveyed = true
+		t.surveyEnded(start, err)
 	})
 	t.toSchedule.raise()
 	t.toPublish.raise()
-	return errors.Join(errs...)
+	return err
 }
 
 func (t *term) surveyTemplate(ctx context.Context, key string, object *Template) error {
@@ -90,6 +93,7 @@ func (t *term) surveyTemplate(ctx context.Context, key string, object *Template)
 	first := tmpl.object == nil
 	regenerated := first || tmpl.object.Generation != object.Generation
 	tmpl.object, tmpl.behind = object, false
+	tmpl.trusted = sets.New(report.Trusted(object.Annotations)...)
 	maps.DeleteFunc(tmpl.targets, func(node string, _ *target) bool { return !nodes.Has(node) })
 	if len(nodes) > 0 {
 		tmpl.standIn = nil
@@ -103,6 +107,9 @@ func (t *term) surveyTemplate(ctx context.Context, key string, object *Template)
 			tmpl.targets[node] = &target{of: tmpl, key: key + "/" + node, node: node}
 		}
 		t.update(tmpl.targets[node], found[i], edited)
+	}
+	for _, g := range tmpl.targets {
+		t.followMachine(g)
 	}
 	if regenerated && !t.Passive {
 		tmpl.validation = t.newValidation(object)
@@ -127,10 +134,24 @@ func (t *term) update(g *target, found resolution, edited bool) {
 	t.reviewNote(g)
 	switch now := time.Now(); {
 	case t.interval() == 0:
-	case g.problem != nil || !t.surveyed && t.looping():
+	case g.problem != nil:
 		g.due, g.routine = t.slotAfter(g, now), true
+	case !t.surveyed && t.looping():
+		g.due, g.routine = now.Add(loopDelay), true
 	case changed || edited:
 		g.due, g.routine = now, false
+	}
+}
+
+// followMachine plans a check when a Node joins or becomes another machine, whose UUID the device must have.
+func (t *term) followMachine(g *target) {
+	machine := t.systemUUID(g.node)
+	if machine == "" || machine == g.machine {
+		return
+	}
+	g.machine = machine
+	if t.interval() > 0 && !g.last.at.IsZero() {
+		g.due, g.routine = time.Now(), false
 	}
 }
 

@@ -35,21 +35,28 @@ func (t *term) weigh(r *run, result fence.Result, now time.Time) {
 		return
 	}
 	n, info := t.notes[g.key], node.Status.NodeInfo
-	n.Device = g.deviceID()
+	if n.outlived(info.SystemUUID) {
+		n.suspicion = suspicion{}
+	}
+	offAt := n.OffAt
 	same, known := compareUUIDs(result.SystemUUID, info.SystemUUID)
 	if same {
 		n.suspicion = suspicion{} // It is the right machine, whatever it was before.
-	} else if known {
-		n.UUID = result.SystemUUID
 	}
+	if parseUUID(result.SystemUUID) != nil {
+		if shared := t.spreadUUID(g, result.SystemUUID); shared || known && !same {
+			n.UUID = result.SystemUUID
+		}
+	}
+	n.Device, n.Machine = g.deviceID(), info.SystemUUID
 	_, fenced := t.Caches.Fences()[g.node]
 	switch {
 	case result.Power != fence.PowerOff || g.fabric || fenced:
 		g.doubt = nil
 	case r.doubt != nil && r.doubt == g.doubt && r.doubt.bootID == info.BootID:
-		n.Device, n.OffAt, g.doubt = g.deviceID(), now, nil
-	case !t.notes[g.key].OffAt.IsZero():
-		n.Device, n.OffAt = g.deviceID(), t.notes[g.key].OffAt
+		n.OffAt, g.doubt = now, nil
+	case !offAt.IsZero():
+		n.OffAt = offAt
 	case !kube.Ready(node):
 		g.doubt = nil
 	case g.doubt == nil || g.doubt == r.doubt:
@@ -60,6 +67,18 @@ func (t *term) weigh(r *run, result fence.Result, now time.Time) {
 		g.due, g.routine = now, false // This run began too early to count.
 	}
 	t.setNote(g.key, n)
+}
+
+// spreadUUID corrects every note of the UUID of g's device, and reports whether another node has that device too.
+func (t *term) spreadUUID(g *target, uuid string) (shared bool) {
+	for _, other := range t.users(g.identity) {
+		shared = shared || other.node != g.node
+		if n := t.notes[other.key]; n.UUID != "" {
+			n.UUID = uuid
+			t.setNote(other.key, n)
+		}
+	}
+	return shared
 }
 
 // settle asks for a second reading if the kubelet shows a sign of life.

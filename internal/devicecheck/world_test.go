@@ -35,7 +35,7 @@ type machine struct {
 	sessions             int
 }
 
-// world is a cluster with one template, ns/t, and its devices.
+// world is a cluster with the template ns/t, perhaps others, and their devices.
 type world struct {
 	t       *testing.T
 	checker *Checker
@@ -45,6 +45,7 @@ type world struct {
 
 	mu       sync.Mutex
 	template *Template
+	others   []*Template
 	checks   []*health.NodeHealthCheck
 	nodes    map[string]*corev1.Node
 	machines map[string]*machine
@@ -55,7 +56,7 @@ type world struct {
 	statuses []status
 
 	version, secretReads, saves, refusals int
-	prune, noWatch, noSave                bool
+	prune, noWatch, noSave, noLoad        bool
 }
 
 // simulate runs a test in fake time, on nodes n0, n1 and so on. The checker has not started.
@@ -137,10 +138,12 @@ func (w *world) edit(f func(*Template, *fencing.FenceAgentsRemediationSpec)) {
 	})
 }
 
-func (w *world) recheck(value string) {
+func (w *world) recheck(value string) { w.annotate(RecheckAnnotation, value) }
+
+func (w *world) annotate(key, value string) {
 	w.change(func() {
 		w.template = w.template.DeepCopy()
-		w.template.Annotations = map[string]string{RecheckAnnotation: value}
+		metav1.SetMetaDataAnnotation(&w.template.ObjectMeta, key, value)
 	})
 }
 

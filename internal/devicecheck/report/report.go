@@ -32,9 +32,6 @@ func Kinds() []Kind {
 	return []Kind{SharedDevice, UUIDMismatch, OffWhileReady, NoDevice, Unresolved, LoginFailed, Unreachable, NotCheckable}
 }
 
-// Suspect says that the device may be another machine's.
-func (k Kind) Suspect() bool { return k == SharedDevice || k == UUIDMismatch || k == OffWhileReady }
-
 // Finding is one thing to know about a device.
 type Finding struct {
 	Kind    Kind   `json:"kind"`
