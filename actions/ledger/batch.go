@@ -118,7 +118,10 @@ func (l *Ledger) commit(ctx context.Context, b *batch) error {
 }
 
 func (l *Ledger) attempt(ctx context.Context, b *batch) error {
-	policy, fleet := l.rules()
+	policy, fleet, err := l.liveRules(ctx, b)
+	if err != nil {
+		return err
+	}
 	before := l.addons.Load()
 	addons := before
 	for _, c := range b.calls {

@@ -35,6 +35,10 @@ type Options struct {
 	Owner string
 	// Rules is called for every judgement, so it should read only caches.
 	Rules func() (disruption.Policy, disruption.Fleet)
+	// ReadPolicy reads the policy live, and ReadQuorums the fleet's ControlPlane
+	// and Etcd. Every grant rests on them. Leave them nil only if Rules cannot be outdated.
+	ReadPolicy  func(context.Context) (disruption.Policy, error)
+	ReadQuorums func(context.Context) (disruption.Fleet, error)
 	// Rebuild reads the records live, and returns the claims of disruptions
 	// under way and the highest epoch that any record bears.
 	Rebuild func(ctx context.Context) (claims []disruption.Claim, highestEpoch uint64, err error)
@@ -44,8 +48,8 @@ type Options struct {
 	// Leading is asked before each write, and an error prevents the write.
 	Leading func() error
 	// OnChange is called, with no lock held, after claims were released,
-	// displaced or recovered from the records, and after a shield or the holds
-	// ended or changed.
+	// displaced or recovered from the records, after a shield or the holds
+	// ended or changed, and after a live read has corrected Rules.
 	OnChange func()
 	Log      *slog.Logger
 }
@@ -58,6 +62,9 @@ type Ledger struct {
 	deposed atomic.Pointer[error]
 	// addons is the other writer's part, as last read or written.
 	addons atomic.Pointer[addonPart]
+
+	policy  reader[disruption.Policy]
+	quorums reader[disruption.Fleet]
 
 	mu    sync.Mutex // guards the next four fields
 	queue []*call
@@ -87,12 +94,6 @@ func (l *Ledger) Check(r disruption.Request) *disruption.Refusal {
 	return disruption.Judge(l.view.Load().held, r, policy, fleet)
 }
 
-func (l *Ledger) rules() (disruption.Policy, disruption.Fleet) {
-	policy, fleet := l.opts.Rules()
-	fleet.Holds = l.addons.Load().holds()
-	return policy, fleet
-}
-
 // Claims lists the claims from memory, sorted by node. It includes those whose
 // write had an uncertain outcome, so that they get released.
 func (l *Ledger) Claims() []disruption.Claim { return slices.Clone(l.view.Load().all) }
@@ -102,7 +103,8 @@ func (l *Ledger) HeldBy(kind disruption.Kind, holder string) []disruption.Claim 
 	return slices.Clone(l.view.Load().byHolder[holderID{kind, holder}])
 }
 
-// Acquire returns nil, nil once the claim is durably held. A refusal, or a
+// Acquire returns nil, nil once the claim is durably held. What Check allows is
+// judged again by a live read, which Check goes by from then on. A refusal, or a
 // claim that is certainly held already, costs no write. After an error the
 // claim must not be relied on, and the next attempt is judged afresh.
 //
@@ -115,9 +117,7 @@ func (l *Ledger) Acquire(ctx context.Context, r disruption.Request) (*disruption
 	if r.Pool != nil {
 		r.Claim.Pool = r.Pool.Name
 	}
-	policy, fleet := l.rules()
-	v := l.view.Load()
-	if refusal := disruption.Judge(v.held, r, policy, fleet); refusal != nil || v.certainlyHolds(r.Claim) {
+	if refusal := l.Check(r); refusal != nil {
 		return refusal, nil
 	}
 	result := l.submit(ctx, acquire, r)

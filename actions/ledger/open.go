@@ -30,8 +30,15 @@ func Open(ctx context.Context, o Options) (*Ledger, error) {
 	if o.OnChange == nil {
 		o.OnChange = func() {}
 	}
+	if o.ReadPolicy == nil {
+		o.ReadPolicy = func(context.Context) (disruption.Policy, error) { policy, _ := o.Rules(); return policy, nil }
+	}
+	if o.ReadQuorums == nil {
+		o.ReadQuorums = func(context.Context) (disruption.Fleet, error) { _, fleet := o.Rules(); return fleet, nil }
+	}
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	l := &Ledger{opts: o, turn: make(chan struct{}, 1)}
+	l.policy.turn, l.quorums.turn = make(chan struct{}, 1), make(chan struct{}, 1)
 	err := ErrConflict
 	for i := 0; i < maxAttempts && errors.Is(err, ErrConflict); i++ {
 		err = l.takeOver(ctx)

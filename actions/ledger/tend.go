@@ -17,7 +17,8 @@ const (
 
 // Tend does the work that no call prompts. It calls OnChange when a shield or a
 // hold has ended, learns of holds that came or went, drops those that are past
-// their deadline and repairs a damaged document. Otherwise it writes nothing.
+// their deadline, repairs a damaged document and follows caches that are Behind.
+// Otherwise it writes nothing.
 // Call it again after the pause that it returns, also with an error.
 func (l *Ledger) Tend(ctx context.Context, now time.Time) (pause time.Duration, err error) {
 	if err := l.checkDeposed(); err != nil {
@@ -49,8 +50,8 @@ func (l *Ledger) Tend(ctx context.Context, now time.Time) (pause time.Duration, 
 	if ended {
 		l.opts.OnChange()
 	}
-	if !due {
-		return pause, nil
+	if err := l.catchUp(ctx); err != nil || !due {
+		return pause, err
 	}
 
 	// This read is outside the turn, so that a slow one keeps no claim waiting.

@@ -24,7 +24,8 @@ type Claim struct {
 	UID string
 	// Domain is the node's failure domain when the claim was made. Nodes
 	// without one share the domain "".
-	Domain       string
+	Domain string
+	// ControlPlane says that the node was in a quorum: the control plane's, or etcd's.
 	ControlPlane bool
 	// Since is when it was asked for, and so the time by which a request is
 	// judged. A claim never expires.
@@ -42,10 +43,13 @@ type Request struct {
 	QuorumApproved bool
 	// Pool is set for an update.
 	Pool *Pool
+	// Reclaim asks for a node in order to power it on. That disrupts nothing, so no
+	// pause, budget or quorum applies, and it displaces nobody, not even an update.
+	Reclaim bool
 }
 
-// Limit is a number of nodes, or a percentage of them rounded up. Zero allows
-// nothing, and a nil *Limit allows everything.
+// Limit is a number of nodes, or a percentage of them rounded down, though
+// never to zero. Zero allows nothing, and a nil *Limit allows everything.
 type Limit struct {
 	Value   int
 	Percent bool
@@ -69,6 +73,8 @@ type Policy struct {
 	// wait for updates.
 	MaxDisrupted, MaxDisruptedPerDomain *Limit
 	Fencing, Updates                    KindPolicy
+	// Unreadable, if set, is why the policy cannot be read. Nothing starts meanwhile.
+	Unreadable string
 }
 
 // Fleet is what the rules need to know about the cluster's nodes.
@@ -77,6 +83,8 @@ type Fleet struct {
 	DomainSize map[string]int
 	// ControlPlane says, for each control-plane node, whether it is Ready.
 	ControlPlane map[string]bool
+	// Etcd is the same for the nodes with the etcd role, which are a quorum of their own. A node may be in both.
+	Etcd map[string]bool
 	// Holds are the add-ons' holds on the nodes, sorted by holder.
 	Holds []Hold
 }
@@ -92,6 +100,7 @@ type Refusal struct {
 
 // The reasons for a refusal, in the order in which they are checked.
 const (
+	ReasonPolicyUnreadable      = "PolicyUnreadable"
 	ReasonPaused                = "Paused"
 	ReasonNodeClaimed           = "NodeClaimed"
 	ReasonNodeRebooting         = "NodeRebooting"

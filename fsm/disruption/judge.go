@@ -7,16 +7,14 @@ import (
 	"node-orchestrator.dev/orchestrator/internal/phrase"
 )
 
-const approvalAnnotation = "node-orchestrator.dev/approve-quorum-risk"
-
 // Judge returns nil if r may be granted beside the claims in held, which is
 // keyed by node. A fencing claim that the same UID already holds passes
 // everything but a pause. An update is judged afresh, without its own claim.
 // A grant replaces whatever claim the node had.
 func Judge(held map[string]Claim, r Request, p Policy, f Fleet) *Refusal {
 	c := r.Claim
-	if pause := p.of(c.Kind).Pause; pause != nil {
-		return paused(c.Kind, *pause)
+	if refusal := p.Stops(c.Kind); refusal != nil && !r.Reclaim {
+		return refusal
 	}
 	other, taken := held[c.Node]
 	switch {
@@ -24,16 +22,17 @@ func Judge(held map[string]Claim, r Request, p Policy, f Fleet) *Refusal {
 	case other.UID == c.UID && c.Kind != Updates:
 		return nil
 	case other.UID == c.UID:
-	case !c.Outranks(other):
+	case r.Reclaim, !c.Outranks(other):
 		return refuse(ReasonNodeClaimed, "waiting for %s to release its %s claim on node %s",
 			other.Holder, other.Kind, c.Node)
 	case other.Shielded(c.Since):
 		return refuse(ReasonNodeRebooting, "node %s is rebooting for an update, and is not fenced before %s", c.Node, phrase.Stamp(other.Shield))
 	}
-	if f.isControlPlane(c) {
-		if refusal := guardQuorum(held, r, f); refusal != nil {
-			return refusal
-		}
+	if r.Reclaim {
+		return nil
+	}
+	if refusal := guardQuorums(held, r, f); refusal != nil {
+		return refusal
 	}
 	if refusal := checkBudgets(held, c, p, f); refusal != nil || c.Kind != Updates {
 		return refusal
@@ -58,7 +57,15 @@ func (p Policy) of(kind Kind) KindPolicy {
 	return KindPolicy{}
 }
 
-func paused(kind Kind, pause Pause) *Refusal {
+// Stops returns nil unless the policy lets no disruption of that kind start.
+func (p Policy) Stops(kind Kind) *Refusal {
+	if p.Unreadable != "" {
+		return refuse(ReasonPolicyUnreadable, "nothing starts until the DisruptionPolicy is corrected, since it cannot be read: %s", p.Unreadable)
+	}
+	pause := p.of(kind).Pause
+	if pause == nil {
+		return nil
+	}
 	message := "the DisruptionPolicy pauses " + string(kind)
 	if pause.By != "" {
 		message += " (by " + pause.By + ")"
@@ -67,51 +74,6 @@ func paused(kind Kind, pause Pause) *Refusal {
 		message += ": " + pause.Reason
 	}
 	return &Refusal{Reason: ReasonPaused, Message: message}
-}
-
-// isControlPlane believes either source, since a node's role may have changed
-// since it was claimed and the fleet comes from a cache.
-func (f Fleet) isControlPlane(c Claim) bool {
-	_, listed := f.ControlPlane[c.Node]
-	return listed || c.ControlPlane
-}
-
-func guardQuorum(held map[string]Claim, r Request, f Fleet) *Refusal {
-	var busy Claim
-	for _, other := range held {
-		switch {
-		case other.Node == r.Claim.Node, !f.isControlPlane(other):
-		case r.Claim.Outranks(other) && !other.Shielded(r.Claim.Since): // it must ask again before it reboots
-		case busy.Node == "" || other.Node < busy.Node:
-			busy = other
-		}
-	}
-	if r.Claim.Outranks(busy) {
-		return refuse(reasonControlPlaneBusy,
-			"one control-plane node at a time: node %s is rebooting for an update, until %s at the latest", busy.Node, phrase.Stamp(busy.Shield))
-	}
-	if busy.Node != "" {
-		return refuse(reasonControlPlaneBusy,
-			"one control-plane node at a time: waiting for %s to release its %s claim on node %s",
-			busy.Holder, busy.Kind, busy.Node)
-	}
-	// No other control-plane node is being disrupted, so Ready is enough.
-	total, ready := 1, 0
-	for name, isReady := range f.ControlPlane {
-		if name == r.Claim.Node {
-			continue
-		}
-		total++
-		if isReady {
-			ready++
-		}
-	}
-	if needed := total/2 + 1; ready < needed && !r.QuorumApproved {
-		return refuse(ReasonQuorumAtRisk,
-			"without %s the control plane has %d of %d nodes Ready and a majority is %d; to go ahead anyway, set the annotation %s",
-			r.Claim.Node, ready, total, needed, approvalAnnotation)
-	}
-	return nil
 }
 
 // budget is one limit as it applies to one request.
@@ -138,19 +100,19 @@ func checkBudgets(held map[string]Claim, c Claim, p Policy, f Fleet) *Refusal {
 		if b.inDomain {
 			size = f.DomainSize[c.Domain]
 		}
-		if allowed := b.limit.of(size); b.spent(held, c, allowed) {
+		if allowed := b.limit.Of(size); b.spent(held, c, allowed) {
 			return b.refusal(c, allowed)
 		}
 	}
 	return nil
 }
 
-func (l Limit) of(nodes int) int {
-	if !l.Percent {
+// Of is how many of that many nodes the limit allows.
+func (l Limit) Of(nodes int) int {
+	if !l.Percent || l.Value <= 0 {
 		return l.Value
 	}
-	// The requested node exists even if the cache has not counted it yet.
-	return (l.Value*max(nodes, 1) + 99) / 100
+	return max(l.Value*nodes/100, 1)
 }
 
 func (b budget) spent(held map[string]Claim, c Claim, allowed int) bool {

@@ -49,8 +49,8 @@ func TestBudgetsAndPauses(t *testing.T) {
 		"pauses are separate":     {nil, f1, Policy{Updates: pause}, "", ""},
 		"zero":                    {nil, f1, Policy{MaxDisrupted: &Limit{}}, ReasonBudgetExhausted, "maxDisrupted is 0"},
 		"zero percent":            {nil, f1, Policy{MaxDisrupted: &Limit{0, true}}, ReasonBudgetExhausted, "0%"},
-		"percent rounds up":       {holding(f1, f2), f3, Policy{MaxDisrupted: &Limit{10, true}}, "", ""},
-		"percent spent":           {holding(f1, f2), f3, Policy{MaxDisrupted: &Limit{5, true}}, ReasonBudgetExhausted, "5%, which is 2"},
+		"percent has room":        {holding(f1, f2), f3, Policy{MaxDisrupted: &Limit{15, true}}, "", ""},
+		"percent spent":           {holding(f1, f2), f3, Policy{MaxDisrupted: &Limit{10, true}}, ReasonBudgetExhausted, "10%, which is 2"},
 		"percent of the domain":   {holding(f3), claim("n4", Fencing, "b"), Policy{MaxDisruptedPerDomain: &Limit{10, true}}, reasonDomainBudgetExhausted, "domain b"},
 		"uncounted domain":        {nil, claim("n4", Fencing, "new"), Policy{MaxDisruptedPerDomain: &Limit{10, true}}, "", ""},
 		"other domain":            {holding(f1), f3, Policy{MaxDisruptedPerDomain: one}, "", ""},
@@ -128,7 +128,7 @@ func TestRule02GrantsExactlyWhatTheRulesAllow(t *testing.T) {
 		limit := func() *Limit {
 			return []*Limit{nil, nil, {Value: rng.IntN(6)}, {rng.IntN(101), true}}[rng.IntN(4)]
 		}
-		p := Policy{limit(), limit(), KindPolicy{limit(), limit(), nil}, KindPolicy{limit(), limit(), nil}}
+		p := Policy{limit(), limit(), KindPolicy{limit(), limit(), nil}, KindPolicy{limit(), limit(), nil}, ""}
 		f := Fleet{Nodes: 1 + rng.IntN(15), DomainSize: map[string]int{}, ControlPlane: map[string]bool{}}
 		for i := range f.Nodes {
 			f.DomainSize[fmt.Sprint(i%3)]++
@@ -183,7 +183,7 @@ func lawful(held map[string]Claim, r Request, p Policy, f Fleet) bool {
 	}
 	within := func(l *Limit, size int, match func(Claim) bool) bool {
 		n := count(match)
-		return l == nil || !l.Percent && n <= l.Value || l.Percent && (n-1)*100 < l.Value*size
+		return l == nil || !l.Percent && n <= l.Value || l.Percent && l.Value > 0 && (n == 1 || n*100 <= l.Value*size)
 	}
 	control := func(h Claim) bool { _, ok := f.ControlPlane[h.Node]; return ok }
 	shared := func(h Claim) bool { return c.Kind == Updates || h.Kind == Fencing }

@@ -69,11 +69,7 @@ type Fleet struct {
 
 // Pool is the budget that the ledger judges one of the fleet's claims by.
 func (f Fleet) Pool() *disruption.Pool {
-	limit := f.Spec.MaxUnavailable
-	pool := &disruption.Pool{Name: f.Spec.Name, MaxUnavailable: limit.Value}
-	if limit.Percent {
-		pool.MaxUnavailable = (limit.Value*len(f.Members) + 99) / 100
-	}
+	pool := &disruption.Pool{Name: f.Spec.Name, MaxUnavailable: f.Spec.MaxUnavailable.Of(len(f.Members))}
 	for i := range f.Members {
 		if m := &f.Members[i]; !m.Ready || m.Cordoned || m.Fenced || update.Underway(m.State) {
 			pool.Unavailable = append(pool.Unavailable, m.Name)

@@ -58,7 +58,8 @@ func TestPlans(t *testing.T) {
 		want   string
 	}{
 		{"the budget", func(*Fleet, *Member, *Member, *Member) {}, "a:go b:go c:MaxUnavailable"},
-		{"a percentage rounds up", func(f *Fleet, _, _, _ *Member) { f.Spec.MaxUnavailable = disruption.Limit{Value: 1, Percent: true} }, "a:go b:MaxUnavailable c:MaxUnavailable"},
+		{"R19: a percentage rounds down", func(f *Fleet, _, _, _ *Member) { f.Spec.MaxUnavailable = disruption.Limit{Value: 34, Percent: true} }, "a:go b:MaxUnavailable c:MaxUnavailable"},
+		{"R19: but never to zero", func(f *Fleet, _, _, _ *Member) { f.Spec.MaxUnavailable = disruption.Limit{Value: 1, Percent: true} }, "a:go b:MaxUnavailable c:MaxUnavailable"},
 		{"zero", func(f *Fleet, _, _, _ *Member) { f.Spec.MaxUnavailable.Value = 0 }, "a:MaxUnavailable b:MaxUnavailable c:MaxUnavailable"},
 		{"a cordoned node counts once", func(_ *Fleet, _, _, c *Member) { c.Cordoned = true }, "a:go b:MaxUnavailable c:go"},
 		{"down and fenced nodes count", func(_ *Fleet, a, b, _ *Member) { a.Ready, b.Fenced = false, true }, "a:NotReady b:Remediating c:MaxUnavailable"},

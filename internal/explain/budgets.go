@@ -9,6 +9,7 @@ import (
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/fsm/disruption"
 	"node-orchestrator.dev/orchestrator/internal/admin/view"
+	rules "node-orchestrator.dev/orchestrator/internal/policy"
 )
 
 const policyObject = "DisruptionPolicy/default"
@@ -30,11 +31,6 @@ func (s *scene) claims() (claims []disruption.Claim) {
 		}
 	}
 	return claims
-}
-
-func scaled(limit *intstr.IntOrString, nodes int) int {
-	value, _ := intstr.GetScaledValueFromIntOrPercent(limit, max(nodes, 1), true) // What the CRD would not admit allows nothing.
-	return value
 }
 
 func (s *scene) budgets() []view.Budget {
@@ -59,7 +55,7 @@ func (s *scene) budgets() []view.Budget {
 		if b.limit == nil {
 			continue
 		}
-		used, total := map[string]int{}, 0
+		limit, used, total := rules.Limit(b.limit), map[string]int{}, 0
 		for _, c := range claims {
 			if b.kind == "" || c.Kind == b.kind {
 				used[c.Domain]++
@@ -67,11 +63,11 @@ func (s *scene) budgets() []view.Budget {
 			}
 		}
 		if !b.perDomain {
-			budgets = append(budgets, view.Budget{Name: b.name, Object: policyObject, Used: total, Limit: scaled(b.limit, len(s.Nodes))})
+			budgets = append(budgets, view.Budget{Name: b.name, Object: policyObject, Used: total, Limit: limit.Of(len(s.Nodes))})
 			continue
 		}
 		for _, domain := range slices.Sorted(maps.Keys(used)) {
-			budgets = append(budgets, view.Budget{Name: b.name, Object: policyObject, Domain: domain, Used: used[domain], Limit: scaled(b.limit, sizes[domain])})
+			budgets = append(budgets, view.Budget{Name: b.name, Object: policyObject, Domain: domain, Used: used[domain], Limit: limit.Of(sizes[domain])})
 		}
 	}
 	for _, p := range s.policies {

@@ -12,9 +12,23 @@ func Ready(node *corev1.Node) bool {
 	return false
 }
 
-// ControlPlane reports whether the node bears either control-plane role.
+// The labels that put a node in a quorum. RKE2 and k3s can run etcd on nodes that bear no other role.
+const (
+	ControlPlaneLabel = "node-role.kubernetes.io/control-plane"
+	MasterLabel       = "node-role.kubernetes.io/master"
+	EtcdLabel         = "node-role.kubernetes.io/etcd"
+)
+
+// Roles reports which quorums the node is in.
+func Roles(node *corev1.Node) (controlPlane, etcd bool) {
+	_, current := node.Labels[ControlPlaneLabel]
+	_, legacy := node.Labels[MasterLabel]
+	_, etcd = node.Labels[EtcdLabel]
+	return current || legacy, etcd
+}
+
+// ControlPlane reports whether the node is in a quorum: the control plane's, or etcd's.
 func ControlPlane(node *corev1.Node) bool {
-	_, current := node.Labels["node-role.kubernetes.io/control-plane"]
-	_, legacy := node.Labels["node-role.kubernetes.io/master"]
-	return current || legacy
+	controlPlane, etcd := Roles(node)
+	return controlPlane || etcd
 }

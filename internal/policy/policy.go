@@ -58,24 +58,33 @@ func (s *Source) Domain(node *corev1.Node) string { return node.Labels[s.Spec().
 // Rules returns what the ledger judges a request by.
 func (s *Source) Rules() (disruption.Policy, disruption.Fleet) {
 	spec := s.Spec()
-	policy := disruption.Policy{
-		MaxDisrupted: Limit(spec.MaxDisrupted), MaxDisruptedPerDomain: Limit(spec.MaxDisruptedPerDomain),
-		Fencing: kindPolicy(spec.Fencing), Updates: kindPolicy(spec.Updates),
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.fleet == nil || s.fleetKey != spec.TopologyKey {
-		s.fleet, s.fleetKey = count(s.nodes.List(), spec.TopologyKey), spec.TopologyKey
+		s.fleet, s.fleetKey = new(Count(s.nodes.List(), spec.TopologyKey)), spec.TopologyKey
 	}
-	return policy, *s.fleet
+	return Of(spec), *s.fleet
 }
 
-func count(nodes []*corev1.Node, topologyKey string) *disruption.Fleet {
-	fleet := &disruption.Fleet{Nodes: len(nodes), DomainSize: map[string]int{}, ControlPlane: map[string]bool{}}
+// Of converts a policy's budgets and pauses.
+func Of(spec own.DisruptionPolicySpec) disruption.Policy {
+	return disruption.Policy{
+		MaxDisrupted: Limit(spec.MaxDisrupted), MaxDisruptedPerDomain: Limit(spec.MaxDisruptedPerDomain),
+		Fencing: kindPolicy(spec.Fencing), Updates: kindPolicy(spec.Updates),
+	}
+}
+
+// Count sorts nodes into their domains and quorums.
+func Count(nodes []*corev1.Node, topologyKey string) disruption.Fleet {
+	fleet := disruption.Fleet{Nodes: len(nodes), DomainSize: map[string]int{}, ControlPlane: map[string]bool{}, Etcd: map[string]bool{}}
 	for _, node := range nodes {
 		fleet.DomainSize[node.Labels[topologyKey]]++
-		if kube.ControlPlane(node) {
+		controlPlane, etcd := kube.Roles(node)
+		if controlPlane {
 			fleet.ControlPlane[node.Name] = kube.Ready(node)
+		}
+		if etcd {
+			fleet.Etcd[node.Name] = kube.Ready(node)
 		}
 	}
 	return fleet

@@ -9,6 +9,7 @@ import (
 
 	"node-orchestrator.dev/orchestrator/actions/ledger"
 	"node-orchestrator.dev/orchestrator/fsm/disruption"
+	"node-orchestrator.dev/orchestrator/internal/policy"
 	"node-orchestrator.dev/orchestrator/internal/workflow/update"
 )
 
@@ -27,9 +28,11 @@ func (s *service) lead(ctx context.Context) error {
 		defer func() { cached = false }()
 		return s.rebuildClaims(ctx, cached)
 	}
+	live := policy.Live{Clients: s.clients}
 	options := ledger.Options{
 		Backend: ledger.ConfigMap(s.clients.Core.ConfigMaps(s.Namespace)), Owner: s.store.Identity(),
-		Rules: s.policy.Rules, Rebuild: rebuild, Leading: s.elector.Leading, OnChange: s.reconsider, Log: s.Log,
+		Rules: s.policy.Rules, ReadPolicy: live.Policy, ReadQuorums: live.Quorums,
+		Rebuild: rebuild, Leading: s.elector.Leading, OnChange: s.reconsider, Log: s.Log,
 	}
 	for _, w := range s.workflows {
 		options.MinEpoch = max(options.MinEpoch, w.highestEpoch())

@@ -114,7 +114,7 @@ func (t *Term) serve() {
 		t.end(err.Error())
 	} else {
 		w.Say(p.Replica.Name, "leads, in epoch %d", t.Epoch)
-		if w.Tended && !p.Replica.Addons {
+		if !p.Replica.Addons {
 			p.Go(t.tendLedger)
 		}
 		running := len(p.loops)

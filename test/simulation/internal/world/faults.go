@@ -88,6 +88,9 @@ func (w *World) addCommonFaults() {
 	})
 	add("ledger lost", 4, func(*Process) { w.LoseLedger() })
 	add("pause", 3, func(*Process) {
+		if w.Chance(50) {
+			w.LagPolicy(span())
+		}
 		w.Pause(true)
 		w.After(span(), func() { w.Pause(false) })
 	})

@@ -7,14 +7,8 @@ import (
 	"strconv"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"node-orchestrator.dev/orchestrator/actions/ledger"
-	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/fsm/disruption"
-	"node-orchestrator.dev/orchestrator/internal/kube"
-	"node-orchestrator.dev/orchestrator/internal/policy"
 )
 
 // Ledger is the ledger's ConfigMap.
@@ -104,7 +98,7 @@ func (b backend) Save(ctx context.Context, doc []byte, version string) (string, 
 	})
 }
 
-// TermLedger lets one task at a time into the calls that write. Inside, a
+// TermLedger lets one task at a time into the calls that send requests. Inside, a
 // second would block on a real channel, and the scheduler with it.
 type TermLedger struct {
 	*ledger.Ledger
@@ -126,6 +120,12 @@ func (l *turnstile) enter() (leave func()) {
 func (l *TermLedger) Acquire(ctx context.Context, r disruption.Request) (*disruption.Refusal, error) {
 	defer l.enter()()
 	return l.Ledger.Acquire(ctx, r)
+}
+
+// Paused is the ledger's.
+func (l *TermLedger) Paused(ctx context.Context, kind disruption.Kind) (*disruption.Refusal, error) {
+	defer l.enter()()
+	return l.Ledger.Paused(ctx, kind)
 }
 
 // Restore is the ledger's.
@@ -155,6 +155,7 @@ func (t *Term) openLedger() error {
 	}
 	options := ledger.Options{
 		Backend: backend{p}, Owner: p.Replica.Disk.Identity(), Rules: p.Rules, Leading: p.Leading, OnChange: p.reconsider, Log: p.Log,
+		ReadPolicy: p.readPolicy, ReadQuorums: p.readQuorums,
 		Rebuild: func(ctx context.Context) (all []disruption.Claim, highest uint64, err error) {
 			err = p.Call(ctx, "list records", func() { all, highest = claims(true) })
 			return all, highest, err
@@ -170,56 +171,13 @@ func (t *Term) openLedger() error {
 
 func (t *Term) tendLedger() {
 	for p := t.process; t.ctx.Err() == nil; {
+		if p.Await(func() bool { return p.World.Tended || t.Ledger.Behind() || t.ctx.Err() != nil }); t.ctx.Err() != nil {
+			return
+		}
 		leave := t.Ledger.enter()
 		p.World.running.begin()
 		pause, _ := t.Ledger.Tend(t.ctx, p.Now()) // The next call tries again.
 		leave()
 		p.park(pause, nil)
 	}
-}
-
-// PolicyName names the DisruptionPolicy that counts.
-const PolicyName = "default"
-
-// EditPolicy changes the DisruptionPolicy, which it creates if need be.
-func (w *World) EditPolicy(edit func(*own.DisruptionPolicySpec)) {
-	w.Policies.Create(&own.DisruptionPolicy{
-		ObjectMeta: metav1.ObjectMeta{Name: PolicyName}, Spec: own.DisruptionPolicySpec{TopologyKey: corev1.LabelTopologyZone},
-	})
-	w.Policies.Edit(PolicyName, func(p *own.DisruptionPolicy) { edit(&p.Spec) })
-}
-
-// Pause pauses or resumes fencing.
-func (w *World) Pause(paused bool) {
-	if current := w.Policies.Get(PolicyName); paused == (current != nil && current.Spec.Fencing.Pause != nil) {
-		return
-	}
-	w.Say("operator", "sets the pause of fencing to %t", paused)
-	w.EditPolicy(func(spec *own.DisruptionPolicySpec) {
-		if spec.Fencing.Pause = nil; paused {
-			spec.Fencing.Pause = &own.Pause{By: "operator"}
-		}
-	})
-}
-
-// Rules is what the process's caches say of the policy and the fleet.
-func (p *Process) Rules() (disruption.Policy, disruption.Fleet) {
-	var rules disruption.Policy
-	if cached := p.Policies.Get(PolicyName); cached != nil {
-		rules.MaxDisrupted, rules.MaxDisruptedPerDomain = policy.Limit(cached.Spec.MaxDisrupted), policy.Limit(cached.Spec.MaxDisruptedPerDomain)
-		if pause := cached.Spec.Fencing.Pause; pause != nil {
-			rules.Fencing.Pause = &disruption.Pause{By: pause.By}
-		}
-		if pause := cached.Spec.Updates.Pause; pause != nil {
-			rules.Updates.Pause = &disruption.Pause{By: pause.By}
-		}
-	}
-	fleet := disruption.Fleet{Nodes: len(p.Nodes.objects), DomainSize: map[string]int{}, ControlPlane: map[string]bool{}}
-	for name, node := range p.Nodes.objects {
-		fleet.DomainSize[node.Labels[corev1.LabelTopologyZone]]++
-		if kube.ControlPlane(node) {
-			fleet.ControlPlane[name] = kube.Ready(node)
-		}
-	}
-	return rules, fleet
 }

@@ -115,6 +115,8 @@ type Cache[T Object[T]] struct {
 	written  map[string]T
 	pending  []change[T]
 	handlers []func(key string, after T)
+	// stalledUntil is when the watch delivers again.
+	stalledUntil time.Duration
 }
 
 type change[T any] struct {
@@ -161,13 +163,18 @@ func Swap[T Object[T]](ctx context.Context, call string, t *Table[T], c *Cache[T
 	return written, nil
 }
 
+// Stall holds this one cache back for a while.
+func (c *Cache[T]) Stall(d time.Duration) {
+	c.stalledUntil = max(c.stalledUntil, c.process.World.now+d)
+}
+
 func (c *Cache[T]) schedule() {
 	c.process.After(c.process.World.Between(time.Millisecond, 30*time.Millisecond), c.deliver)
 }
 
 func (c *Cache[T]) deliver() {
 	p := c.process
-	if !p.reachable() || p.World.now < p.lagUntil {
+	if !p.reachable() || p.World.now < max(p.lagUntil, c.stalledUntil) {
 		p.After(p.World.Between(time.Second, 2*time.Second), c.deliver)
 		return
 	}

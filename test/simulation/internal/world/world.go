@@ -21,6 +21,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	"node-orchestrator.dev/orchestrator/fsm/disruption"
 )
 
 // Workflow is one workflow's share of a world: its actors and its invariants.
@@ -57,7 +58,7 @@ type World struct {
 	Violation *Violation
 	// Outages counts the times that the API server went away for everyone, and ClockJumps those that a clock was moved.
 	Outages, ClockJumps int
-	// Tended has each leader do the ledger's timed work, which matters only with shields or holds.
+	// Tended has each leader do the ledger's timed work all the time, as shields and holds need, and not only while its caches are behind.
 	Tended bool
 
 	options   Options
@@ -80,6 +81,7 @@ type World struct {
 
 	lease, addonLease lease
 	downUntil         time.Duration
+	pausedAt          map[disruption.Kind]time.Duration
 	writes            int
 	faults            []Fault
 	faultsLeft        int
@@ -105,6 +107,8 @@ var origin = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 func (l *Lab) New(o Options) *World {
 	w := &World{Rand: rand.New(rand.NewPCG(o.Seed, 0)), Counts: map[string]int{}, options: o, lab: l}
 	w.Nodes, w.Policies = NewTable[*corev1.Node](w), NewTable[*own.DisruptionPolicy](w)
+	w.pausedAt = map[disruption.Kind]time.Duration{}
+	w.Policies.OnWrite(w.notePauses)
 	w.diligent = o.Scripted || w.Chance(10)
 	w.addCommonFaults()
 	return w

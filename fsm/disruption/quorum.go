@@ -1,0 +1,81 @@
+package disruption
+
+import "node-orchestrator.dev/orchestrator/internal/phrase"
+
+const approvalAnnotation = "node-orchestrator.dev/approve-quorum-risk"
+
+// quorum is a set of nodes of which a majority must stay up.
+type quorum struct {
+	// role and name are for messages.
+	role, name string
+	ready      map[string]bool
+}
+
+// InQuorum reports whether the claim's node is in any quorum. It believes either
+// source, since the Node may have gone or lost its role since it was claimed.
+func (f Fleet) InQuorum(c Claim) bool { return c.ControlPlane || f.lists(c.Node) }
+
+func (f Fleet) lists(node string) bool {
+	_, controlPlane := f.ControlPlane[node]
+	_, etcd := f.Etcd[node]
+	return controlPlane || etcd
+}
+
+// member counts a node in every quorum if its claim says that it was in one, and nothing says which.
+func (f Fleet) member(q quorum, c Claim) bool {
+	_, listed := q.ready[c.Node]
+	return listed || c.ControlPlane && !f.lists(c.Node)
+}
+
+func guardQuorums(held map[string]Claim, r Request, f Fleet) *Refusal {
+	quorums := []quorum{{"control-plane", "the control plane", f.ControlPlane}}
+	if len(f.Etcd) > 0 {
+		quorums = append(quorums, quorum{"etcd", "etcd", f.Etcd})
+	}
+	for _, q := range quorums {
+		if !f.member(q, r.Claim) {
+			continue
+		}
+		if refusal := q.guard(held, r, f); refusal != nil {
+			return refusal
+		}
+	}
+	return nil
+}
+
+func (q quorum) guard(held map[string]Claim, r Request, f Fleet) *Refusal {
+	var busy Claim
+	for _, other := range held {
+		switch {
+		case other.Node == r.Claim.Node, !f.member(q, other):
+		case r.Claim.Outranks(other) && !other.Shielded(r.Claim.Since): // it must ask again before it reboots
+		case busy.Node == "" || other.Node < busy.Node:
+			busy = other
+		}
+	}
+	if r.Claim.Outranks(busy) {
+		return refuse(reasonControlPlaneBusy,
+			"one %s node at a time: node %s is rebooting for an update, until %s at the latest", q.role, busy.Node, phrase.Stamp(busy.Shield))
+	}
+	if busy.Node != "" {
+		return refuse(reasonControlPlaneBusy,
+			"one %s node at a time: waiting for %s to release its %s claim on node %s", q.role, busy.Holder, busy.Kind, busy.Node)
+	}
+	// No other member is being disrupted, so Ready is enough.
+	total, ready := 1, 0
+	for name, isReady := range q.ready {
+		if name == r.Claim.Node {
+			continue
+		}
+		total++
+		if isReady {
+			ready++
+		}
+	}
+	if needed := total/2 + 1; ready < needed && !r.QuorumApproved {
+		return refuse(ReasonQuorumAtRisk,
+			"without %s %s has %d of %d nodes Ready and a majority is %d; to go ahead anyway, set the annotation %s",
+			r.Claim.Node, q.name, ready, total, needed, approvalAnnotation)
+	}
+	return nil
+}
