@@ -18,8 +18,8 @@ type unasked struct{}
 func (unasked) Off(string, machine.Template, []health.Suspect) map[string]bool { return nil }
 
 // Health previews what each check would do about each node.
-func Health(c *cluster.Cluster, link health.Link) Source {
-	w := &health.Workflow{Caches: c, API: c, Power: unasked{}, Link: link, Now: time.Now}
+func Health(c *cluster.Cluster, witness health.Witness) Source {
+	w := &health.Workflow{Caches: c, API: c, Power: unasked{}, Witness: witness, Now: time.Now}
 	memories := map[types.UID]machine.Data{}
 	return func(ctx context.Context) (findings []Finding, err error) {
 		current := map[types.UID]machine.Data{}

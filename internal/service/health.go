@@ -25,7 +25,7 @@ const healthWorkers = 8
 // healthChecks wires the health workflow.
 type healthChecks struct {
 	*service
-	link     *cluster.Link
+	link     witness
 	gauges   *metrics.Health
 	recorder record.EventRecorder
 	loop     *engine.Loop[machine.Data, machine.Facts, machine.Effect]
@@ -33,15 +33,21 @@ type healthChecks struct {
 	cluster atomic.Pointer[cluster.Cluster]
 }
 
+// witness implements health.Witness. It outlasts the terms, since a standby may lead by the time that it is asked.
+type witness struct {
+	*cluster.Link
+	*health.Sightings
+}
+
 func newHealthChecks(s *service) workflow {
 	m := machine.Machine()
-	h := &healthChecks{service: s}
+	h := &healthChecks{service: s, link: witness{Sightings: &health.Sightings{}}}
 	h.loop = &engine.Loop[machine.Data, machine.Facts, machine.Effect]{
 		Journal: engine.Journal[machine.Data, machine.Facts, machine.Effect]{Machine: m, Store: s.store},
 		Workers: healthWorkers, Log: s.Log.With("workflow", m.Name),
 		Committed: func(previous, next machine.Record) { s.metrics.Transition(m.Name, previous.State, next.State) },
 	}
-	h.link = &cluster.Link{Wake: h.wakeAll, Log: h.loop.Log, Probe: func(ctx context.Context) error {
+	h.link.Link = &cluster.Link{Wake: h.wakeAll, Log: h.loop.Log, Probe: func(ctx context.Context) error {
 		// Without client-go's retries, which would hide an outage behind a late answer.
 		return s.clients.Own.Get().AbsPath("/apis/coordination.k8s.io/v1/namespaces", s.Namespace, "leases", kube.Name).MaxRetries(0).Do(ctx).Error()
 	}}
@@ -60,7 +66,8 @@ func newHealthChecks(s *service) workflow {
 			c.Prune()
 		}
 	})
-	s.nodes.OnChange(func(_ string, before, after *corev1.Node) {
+	s.nodes.OnChange(func(name string, before, after *corev1.Node) {
+		h.link.Saw(name, after, time.Now())
 		// Outside a term there is nothing to wake. The cluster spaces the passes of a storm.
 		if c := h.cluster.Load(); c != nil && health.Matters(before, after) {
 			c.Wake()
@@ -129,7 +136,7 @@ func (h *healthChecks) lead(ctx context.Context, t term) error {
 
 	return h.loop.Lead(ctx, t.ledger.Epoch(), &health.Workflow{
 		Caches: c, API: c, Nodes: node.Actions{Core: h.clients.Core}, Power: cluster.NewPower(ctx, h.checker, h.loop.Wake, h.loop.Log),
-		Link: h.link, Leader: h.elector, Metrics: h.gauges, Events: h.recorder, Now: time.Now,
+		Witness: h.link, Leader: h.elector, Metrics: h.gauges, Events: h.recorder, Now: time.Now,
 	}, h.keys)
 }
 

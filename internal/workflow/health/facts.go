@@ -38,7 +38,7 @@ func (s *subject) Facts(ctx context.Context, record machine.Record) (machine.Fac
 		return s.facts, err
 	}
 	s.facts.Spec = spec.Spec
-	s.facts.Blind, s.facts.Reconnected = s.Link.Outage()
+	s.facts.Blind, s.facts.Reconnected = s.Witness.Outage()
 	suspects := s.survey(spec, record.Data, made)
 	s.askDevices(spec, suspects)
 	return s.facts, nil

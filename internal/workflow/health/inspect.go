@@ -20,13 +20,15 @@ type Inspection struct {
 	Report   machine.Report
 	Complete bool
 
-	spec  spec
-	valid bool
+	spec    spec
+	valid   bool
+	witness Witness
+	now     time.Time
 }
 
 // Inspect looks at a check. Only a leader has caches, and with none the result is not Complete.
-func Inspect(ctx context.Context, check *Check, record *machine.Record, caches Caches, link Link, now time.Time) Inspection {
-	i := Inspection{Check: check, Record: machine.Record{State: machine.Machine().Table.Initial()}}
+func Inspect(ctx context.Context, check *Check, record *machine.Record, caches Caches, witness Witness, now time.Time) Inspection {
+	i := Inspection{Check: check, Record: machine.Record{State: machine.Machine().Table.Initial()}, witness: witness, now: now}
 	if record != nil {
 		i.Record = *record
 	}
@@ -35,7 +37,7 @@ func Inspect(ctx context.Context, check *Check, record *machine.Record, caches C
 	if i.valid = err == nil; caches == nil {
 		return i
 	}
-	w := &Workflow{Caches: caches, API: noReads{}, Power: noReads{}, Link: link, Now: func() time.Time { return now }}
+	w := &Workflow{Caches: caches, API: noReads{}, Power: noReads{}, Witness: witness, Now: func() time.Time { return now }}
 	if facts, err := (&subject{Workflow: w, check: check}).Facts(ctx, i.Record); err == nil {
 		i.Facts, i.Report, i.Complete = facts, machine.Explain(i.Record, facts, now), true
 	}
@@ -66,8 +68,12 @@ func (i *Inspection) Stages() []machine.Stage {
 func (i *Inspection) Symptom(node *corev1.Node) (condition string, since, due time.Time) {
 	for _, c := range node.Status.Conditions {
 		for _, r := range i.spec.rules {
-			if at := c.LastTransitionTime.Add(r.duration); c.Type == r.kind && c.Status == r.status && (condition == "" || at.Before(due)) {
-				condition, since, due = fmt.Sprintf("%s=%s", c.Type, c.Status), c.LastTransitionTime.Time, at
+			if c.Type != r.kind || c.Status != r.status {
+				continue
+			}
+			began := i.witness.Began(node, c, i.now)
+			if at := began.Add(r.duration); condition == "" || at.Before(due) {
+				condition, since, due = fmt.Sprintf("%s=%s", c.Type, c.Status), began, at
 			}
 		}
 	}

@@ -40,7 +40,5 @@ func Matters(before, after *corev1.Node) bool {
 	_, is := after.Annotations[healthapi.ConfirmedHealthyAnnotation]
 	return before.UID != after.UID || Quarantined(before) != Quarantined(after) || !maps.Equal(before.Labels, after.Labels) ||
 		was != is || before.Annotations[own.FencesAnnotation] != after.Annotations[own.FencesAnnotation] ||
-		!slices.EqualFunc(before.Status.Conditions, after.Status.Conditions, func(a, b corev1.NodeCondition) bool {
-			return a.Type == b.Type && a.Status == b.Status && a.LastTransitionTime.Equal(&b.LastTransitionTime)
-		})
+		!slices.EqualFunc(before.Status.Conditions, after.Status.Conditions, sameCondition)
 }

@@ -133,7 +133,7 @@ func (j job) stillUnhealthy(ctx context.Context, a machine.Action) (*corev1.Node
 	if !seen.failing || seen.due.After(j.Now()) && (!a.Early || !seen.notReady) {
 		return nil, errChanged
 	}
-	if broken, ended := j.Link.Outage(); broken || ended.After(j.decided) {
+	if broken, ended := j.Witness.Outage(); broken || ended.After(j.decided) {
 		return nil, errors.New("the API server has been unreachable since the decision")
 	}
 	return live, nil

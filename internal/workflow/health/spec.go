@@ -25,7 +25,8 @@ const (
 	templateSuffix = "Template"
 	minStepTimeout = time.Minute
 	maxStages      = 100
-	defaultGrace   = 30 * time.Second
+	// defaultGrace outlasts the 45 s in which a kubelet gives up a dead connection, and the 10 s until it then reports.
+	defaultGrace = time.Minute
 )
 
 // spec is a check's spec, parsed.

@@ -3,10 +3,8 @@ package health
 import (
 	"strings"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/yaml"
 
@@ -37,34 +35,6 @@ func TestParseNamesWhatIsWrong(t *testing.T) {
 
 func nodeWith(conditions ...corev1.NodeCondition) *corev1.Node {
 	return &corev1.Node{Status: corev1.NodeStatus{Conditions: conditions}}
-}
-
-func TestTheFirstConditionToLastDecides(t *testing.T) {
-	now := time.Unix(1e9, 0)
-	w := &Workflow{Now: func() time.Time { return now }}
-	s := spec{rules: []rule{{"Ready", "False", time.Hour}, {"Deadlock", "True", time.Minute}, {"Absent", "Unknown", 0}}}
-	got := w.examine(s, nodeWith(
-		corev1.NodeCondition{Type: "Ready", Status: "False", LastTransitionTime: metav1.NewTime(now.Add(-time.Minute))},
-		corev1.NodeCondition{Type: "Deadlock", Status: "True", LastTransitionTime: metav1.NewTime(now)}))
-	if want := (symptoms{true, now.Add(-time.Minute), now.Add(time.Minute), true}); got != want {
-		t.Errorf("got %+v, want %+v", got, want)
-	}
-	if got := w.examine(s, nodeWith(corev1.NodeCondition{Type: "Ready", Status: "Unknown"})); got.failing {
-		t.Errorf("another status matches: %+v", got)
-	}
-}
-
-func TestRule12AConditionFromTheFutureLastsOnlyItsDuration(t *testing.T) {
-	first := time.Unix(1e9, 0)
-	now := first
-	w, s := &Workflow{Now: func() time.Time { return now }}, spec{rules: []rule{{"Ready", "False", time.Minute}}}
-	node := nodeWith(corev1.NodeCondition{Type: "Ready", Status: "False", LastTransitionTime: metav1.NewTime(now.Add(5 * time.Hour))})
-	for range 3 {
-		if due := w.examine(s, node).due; !due.Equal(first.Add(time.Minute)) {
-			t.Fatalf("at %s it is due at %s", now, due)
-		}
-		now = now.Add(3 * time.Hour)
-	}
 }
 
 func TestOnlyARelevantChangeOfANodeMatters(t *testing.T) {

@@ -89,10 +89,12 @@ type Suspect struct {
 	Since machine.Instant
 }
 
-// Link is our connection to the API server.
-type Link interface {
-	// Outage says whether it is broken, and when it last came back.
+// Witness is what this process has seen happen, as the leader or as a standby.
+type Witness interface {
+	// Outage says whether our connection to the API server is broken, and when it last came back.
 	Outage() (now bool, ended time.Time)
+	// Began is when one of the node's conditions took its present status.
+	Began(node *corev1.Node, c corev1.NodeCondition, now time.Time) time.Time
 }
 
 // Leader is leader.Elector.
@@ -120,13 +122,11 @@ type Workflow struct {
 	API     API
 	Nodes   Nodes
 	Power   Power
-	Link    Link
+	Witness Witness
 	Leader  Leader
 	Events  Events
 	Metrics Metrics
 	Now     func() time.Time
-
-	sightings sightings
 }
 
 // ObjectOf is the engine's view of a check.

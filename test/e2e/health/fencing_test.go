@@ -57,14 +57,17 @@ func deadRackIsHeld(s *scene) {
 	s.awaitEvent("ApprovalIgnored")
 	// One node is overdue, and the other's duration is still running.
 	s.fail(dead...)
+	s.awaitStatus("both nodes failing", func(st status) bool { return *st.HealthyNodes == 6 })
+	s.patch(s.checks(), s.name, `{"spec":{"unhealthyConditions":[
+{"type":"Ready","status":"Unknown","duration":"1h"},{"type":"Deadlock","status":"True","duration":"0s"}]}}`)
 	_, err := s.cluster.Core.Nodes().PatchStatus(s.Context(), dead[0].Name,
-		[]byte(`{"status":{"conditions":[{"type":"Ready","lastTransitionTime":"2020-01-01T00:00:00Z"}]}}`))
+		[]byte(`{"status":{"conditions":[{"type":"Deadlock","status":"True"}]}}`))
 	s.must(err)
 	s.awaitReason("domain rack-b is held", dead[0].Name, own.ApproveDomainAnnotation+"=rack-b")
 	s.awaitCondition(healthapi.ConditionDomainHeld, metav1.ConditionTrue)
 	s.awaitMetric("orchestrator_domains_held 1")
 
-	s.applyCheck("1s", "minHealthy: 51%", s.fenceTemplate())
+	s.patch(s.checks(), s.name, `{"spec":{"unhealthyConditions":[{"type":"Ready","status":"Unknown","duration":"1s"}]}}`)
 	s.fail(lone)
 	s.awaitCycles(lone, 1)
 	s.awaitRemediations(fence, lone, 0)

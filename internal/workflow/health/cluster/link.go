@@ -79,7 +79,7 @@ func (l *Link) Settled() bool {
 	return !l.answered.IsZero()
 }
 
-// Outage implements health.Link.
+// Outage implements health.Witness.
 func (l *Link) Outage() (now bool, ended time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

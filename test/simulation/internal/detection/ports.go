@@ -32,6 +32,7 @@ var fenceTemplate = api.ObjectReference{
 // ports is the world as one process's health.Workflow sees it.
 type ports struct {
 	*detection
+	health.Sightings
 	p          *world.Process
 	link       *world.Link
 	checkCache *world.Cache[*health.Check]
@@ -63,7 +64,7 @@ func (d *detection) Attach(p *world.Process) {
 				s.madeCache.OnChange(func(string, *health.Object) { wakeAll() })
 				s.leaseCache.OnChange(func(string, *coordinationv1.Lease) { wakeAll() })
 			})
-			return &health.Workflow{Caches: s, API: s, Nodes: s, Power: s, Link: s.link, Leader: p, Events: s, Metrics: s, Now: p.Now}
+			return &health.Workflow{Caches: s, API: s, Nodes: s, Power: s, Witness: s, Leader: p, Events: s, Metrics: s, Now: p.Now}
 		},
 		Claims: func(bool) (_ []disruption.Claim, epoch uint64) {
 			for _, check := range s.Checks() {
@@ -76,9 +77,14 @@ func (d *detection) Attach(p *world.Process) {
 	})
 	s.link = p.NewLink(wakeAll)
 	s.checkCache.OnChange(func(key string, check *health.Check) { loop.Changed(key, health.ObjectOf(check)) })
-	p.Nodes.OnChange(func(string, *corev1.Node) { wakeAll() })
+	p.Nodes.OnChange(func(name string, node *corev1.Node) {
+		s.Saw(name, node, p.Now())
+		wakeAll()
+	})
 	p.Policies.OnChange(func(string, *own.DisruptionPolicy) { wakeAll() })
 }
+
+func (s *ports) Outage() (bool, time.Time) { return s.link.Outage() }
 
 func (s *ports) Check(name string) *health.Check { return s.checkCache.Get(name) }
 func (s *ports) Checks() []*health.Check         { return s.checkCache.List() }

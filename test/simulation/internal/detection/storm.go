@@ -25,7 +25,7 @@ const (
 const (
 	hosts = 4
 	// grace is the default of the policy's gracePeriod.
-	grace = 30 * time.Second
+	grace = time.Minute
 	// maintenance is another tool that takes node Leases.
 	maintenance = "node-maintenance"
 )
