@@ -35,7 +35,9 @@ func trimNode(node *corev1.Node) {
 
 	conditions := make([]corev1.NodeCondition, len(node.Status.Conditions))
 	for i, c := range node.Status.Conditions {
-		conditions[i] = corev1.NodeCondition{Type: shared(c.Type), Status: shared(c.Status), LastTransitionTime: c.LastTransitionTime}
+		conditions[i] = corev1.NodeCondition{
+			Type: shared(c.Type), Status: shared(c.Status), LastTransitionTime: c.LastTransitionTime, LastHeartbeatTime: c.LastHeartbeatTime,
+		}
 	}
 	info := node.Status.NodeInfo
 	node.Status = corev1.NodeStatus{

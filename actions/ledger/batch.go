@@ -196,7 +196,7 @@ func (p *plan) restore(c disruption.Claim) error {
 		if c = renewed(other, c); same(c, other) {
 			return nil
 		}
-	case !c.Outranks(other):
+	case !c.Displaces(other):
 		return fmt.Errorf("%w: %s has a %s claim on %s", ErrClaimed, other.Holder, other.Kind, c.Node)
 	}
 	p.meanwhile.adopt(c)
@@ -205,7 +205,7 @@ func (p *plan) restore(c disruption.Claim) error {
 }
 
 func (p *plan) put(c disruption.Claim) {
-	if other, taken := p.next[c.Node]; taken && (other.UID != c.UID || c.Shield.Before(other.Shield)) {
+	if other, taken := p.next[c.Node]; taken && (other.UID != c.UID || c.Shield.Before(other.Shield) || c.Yields && !other.Yields) {
 		p.frees = true
 	}
 	p.next[c.Node], p.write = c, true

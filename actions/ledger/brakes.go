@@ -85,7 +85,7 @@ func (l *Ledger) liveRules(ctx context.Context, b *batch) (policy disruption.Pol
 	policy, fleet = l.rules()
 	var judged, voter, changed bool
 	for _, c := range b.calls {
-		if c.verb == acquire && !c.request.Reclaim {
+		if c.verb == acquire {
 			judged, voter = true, voter || fleet.InQuorum(c.request.Claim)
 		}
 	}

@@ -53,6 +53,7 @@ type storedClaim struct {
 	Since        time.Time       `json:"since,omitzero"`
 	Pool         string          `json:"pool,omitempty"`
 	Shield       time.Time       `json:"shield,omitzero"`
+	Yields       bool            `json:"yields,omitempty"`
 }
 
 func validate(c disruption.Claim) error {

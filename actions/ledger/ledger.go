@@ -48,8 +48,8 @@ type Options struct {
 	// Leading is asked before each write, and an error prevents the write.
 	Leading func() error
 	// OnChange is called, with no lock held, after claims were released,
-	// displaced or recovered from the records, after a shield or the holds
-	// ended or changed, and after a live read has corrected Rules.
+	// displaced or recovered from the records or began to yield, after a shield or
+	// the holds ended or changed, and after a live read has corrected Rules.
 	OnChange func()
 	Log      *slog.Logger
 }
@@ -108,8 +108,8 @@ func (l *Ledger) HeldBy(kind disruption.Kind, holder string) []disruption.Claim 
 // claim that is certainly held already, costs no write. After an error the
 // claim must not be relied on, and the next attempt is judged afresh.
 //
-// A grant to fencing displaces an update's claim. A grant to the holder sets
-// its claim's Shield, also back to zero.
+// A grant to fencing displaces an update's claim, or one that yields. A grant to
+// the holder sets its claim's Shield and Yields, also back to zero.
 func (l *Ledger) Acquire(ctx context.Context, r disruption.Request) (*disruption.Refusal, error) {
 	if err := l.admit(r.Claim); err != nil {
 		return nil, err
@@ -125,8 +125,8 @@ func (l *Ledger) Acquire(ctx context.Context, r disruption.Request) (*disruption
 }
 
 // Restore records the claim of a disruption that is already under way,
-// whatever the budgets and pauses say. Fencing displaces an update; any other
-// holder stays, and Restore returns ErrClaimed. It sets the Shield of a held
+// whatever the budgets and pauses say. Another holder stays unless c Displaces
+// it, and Restore then returns ErrClaimed. It sets the Shield and Yields of a held
 // claim. A claim that is certainly held as it is costs no write.
 func (l *Ledger) Restore(ctx context.Context, c disruption.Claim) error {
 	if err := l.admit(c); err != nil || l.view.Load().certainlyHolds(c) {

@@ -77,7 +77,7 @@ func (l *Ledger) takeOver(ctx context.Context) error {
 	for _, c := range stored.claims() {
 		switch other, taken := v.held[c.Node]; {
 		case validate(c) != nil:
-		case !taken, c.Outranks(other):
+		case !taken, c.UID != other.UID && c.Displaces(other):
 			v.adopt(c)
 		case c.UID == other.UID && c.Shield.After(other.Shield):
 			// The commit that orders this reboot may yet land.
@@ -154,7 +154,7 @@ func (l *Ledger) learn(addons *addonPart) bool {
 	return !slices.EqualFunc(l.addons.Swap(addons).holds(), addons.holds(), sameHold)
 }
 
-// rebuild adds the records' claims to a draft. Only fencing displaces, and only an update.
+// rebuild adds the records' claims to a draft.
 func (l *Ledger) rebuild(ctx context.Context, v *view) (highestEpoch uint64, err error) {
 	claims, highestEpoch, err := l.opts.Rebuild(ctx)
 	if err != nil {
@@ -166,9 +166,9 @@ func (l *Ledger) rebuild(ctx context.Context, v *view) (highestEpoch uint64, err
 		switch err := validate(c); {
 		case err != nil:
 			l.opts.Log.Warn("ignoring a record's claim", "holder", c.Holder, "error", err)
-		case !taken, c.Outranks(other):
+		case !taken, c.UID != other.UID && c.Displaces(other):
 			v.adopt(c)
-		case other.UID != c.UID && !other.Outranks(c):
+		case other.UID != c.UID && !other.Displaces(c):
 			l.opts.Log.Warn("two records claim one node", "node", c.Node, "kept", other.Holder, "ignored", c.Holder)
 		}
 	}

@@ -74,7 +74,7 @@ func (v *view) certainlyHolds(c disruption.Claim) bool {
 
 // renewed is a held claim after its holder has asked for it again.
 func renewed(held, asked disruption.Claim) disruption.Claim {
-	held.Shield, held.Pool = asked.Shield, cmp.Or(asked.Pool, held.Pool)
+	held.Shield, held.Yields, held.Pool = asked.Shield, asked.Yields, cmp.Or(asked.Pool, held.Pool)
 	return held
 }
 

@@ -34,6 +34,9 @@ type Claim struct {
 	Pool string
 	// Shield is set while an update reboots its node. Until then, fencing waits.
 	Shield time.Time
+	// Yields is set by a remediation that only waits to power its node on. Another
+	// remediation may then take that node. For all else the claim counts as before.
+	Yields bool
 }
 
 // Request asks for a claim.
@@ -43,9 +46,6 @@ type Request struct {
 	QuorumApproved bool
 	// Pool is set for an update.
 	Pool *Pool
-	// Reclaim asks for a node in order to power it on. That disrupts nothing, so no
-	// pause, budget or quorum applies, and it displaces nobody, not even an update.
-	Reclaim bool
 }
 
 // Limit is a number of nodes, or a percentage of them rounded down, though

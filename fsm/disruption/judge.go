@@ -13,7 +13,7 @@ import (
 // A grant replaces whatever claim the node had.
 func Judge(held map[string]Claim, r Request, p Policy, f Fleet) *Refusal {
 	c := r.Claim
-	if refusal := p.Stops(c.Kind); refusal != nil && !r.Reclaim {
+	if refusal := p.Stops(c.Kind); refusal != nil {
 		return refusal
 	}
 	other, taken := held[c.Node]
@@ -22,14 +22,11 @@ func Judge(held map[string]Claim, r Request, p Policy, f Fleet) *Refusal {
 	case other.UID == c.UID && c.Kind != Updates:
 		return nil
 	case other.UID == c.UID:
-	case r.Reclaim, !c.Outranks(other):
+	case !c.Displaces(other):
 		return refuse(ReasonNodeClaimed, "waiting for %s to release its %s claim on node %s",
 			other.Holder, other.Kind, c.Node)
 	case other.Shielded(c.Since):
 		return refuse(ReasonNodeRebooting, "node %s is rebooting for an update, and is not fenced before %s", c.Node, phrase.Stamp(other.Shield))
-	}
-	if r.Reclaim {
-		return nil
 	}
 	if refusal := guardQuorums(held, r, f); refusal != nil {
 		return refusal

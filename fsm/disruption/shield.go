@@ -28,7 +28,12 @@ type Hold struct {
 // Shielded reports whether c is the claim of an update whose node may still be rebooting at now.
 func (c Claim) Shielded(now time.Time) bool { return c.Kind == Updates && now.Before(c.Shield) }
 
-// Outranks reports whether c takes a node from other: fencing does, from an update.
+// Displaces reports whether c takes a node from other: fencing does, from an update and from a claim that yields.
+func (c Claim) Displaces(other Claim) bool {
+	return c.Outranks(other) || c.Kind == Fencing && !c.Yields && other.Yields
+}
+
+// Outranks reports whether c need not wait for other, on whichever node: fencing does not, for an update.
 func (c Claim) Outranks(other Claim) bool { return c.Kind == Fencing && other.Kind == Updates }
 
 // JudgeHold returns nil if a new hold may begin at now beside the claims.
