@@ -17,8 +17,10 @@ import (
 	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/yaml"
 
+	addons "node-orchestrator.dev/orchestrator/api/addon/v1alpha1"
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
 	health "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
+	update "node-orchestrator.dev/orchestrator/api/update/v1alpha1"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
@@ -40,6 +42,8 @@ var (
 	template = kind{fencing.GroupVersion.WithKind("FenceAgentsRemediationTemplate"), "fenceagentsremediationtemplates", "default"}
 	nhc      = kind{health.GroupVersion.WithKind("NodeHealthCheck"), "nodehealthchecks", ""}
 	policy   = kind{own.GroupVersion.WithKind("DisruptionPolicy"), "disruptionpolicies", ""}
+	rollout  = kind{update.GroupVersion.WithKind("NodeUpdatePolicy"), "nodeupdatepolicies", ""}
+	addon    = kind{addons.GroupVersion.WithKind("Addon"), "addons", "default"}
 )
 
 func (k kind) client(c *sandbox.Cluster) dynamic.ResourceInterface {
@@ -109,6 +113,17 @@ var admission = []struct {
 	{policy, "fenceLimit: {count: 0, period: 1h}", "fenceLimit.count"},
 	{policy, "fenceLimit: {count: 1, period: 0s}", "above zero"},
 
+	{policy, "fenceLimit: {count: 2147483647, period: 1h}", ""},
+	{policy, "fenceLimit: {count: 9999999999, period: 1h}", "fenceLimit.count"},
+	{rollout, "selector: {}, canary: {count: 9999999999}", "canary.count"},
+	{rollout, "selector: {}, drain: {gracePeriodSeconds: 2147483648}", "drain.gracePeriodSeconds"},
+	{rollout, "selector: {}, maxUnavailable: 34%, canary: {count: 2}", ""},
+	{far, "agent: fence_x, retrycount: 9223372036854775807", ""},
+	{far, "agent: fence_x, retrycount: 9223372036854775808", "retrycount"},
+	{far, "agent: fence_x, retrycount: 1e30", "retrycount"},
+	{addon, "package: p, placement: {componentResources: [{componentName: c, resourceRequirements: {limits: {cpu: 2, memory: 1.5Gi}}}]}", ""},
+	{addon, "package: p, placement: {componentResources: [{componentName: c, resourceRequirements: {limits: {cpu: '1e1.5'}}}]}", "limits.cpu"},
+
 	{nhc, validNHC + "healthyDelay: -1s, stormCooldownDuration: 5m, pauseRequests: [audit]", ""},
 	{nhc, selector + steps("T", 2, "60s") + "maxUnhealthy: 2", ""},
 	{nhc, lone + "minHealthy: 1, selector: {matchExpressions: [{key: a, operator: Exists}, {key: b, operator: NotIn, values: [c]}]}", ""},
@@ -133,7 +148,7 @@ func TestCRDsOnAnAPIServer(t *testing.T) {
 
 	t.Run("admission", func(t *testing.T) {
 		scheme := runtime.NewScheme()
-		builder := runtime.NewSchemeBuilder(fencing.AddToScheme, health.AddToScheme, own.AddToScheme)
+		builder := runtime.NewSchemeBuilder(fencing.AddToScheme, health.AddToScheme, own.AddToScheme, update.AddToScheme, addons.AddToScheme)
 		must(t, builder.AddToScheme(scheme))
 		decoder := serializer.NewCodecFactory(scheme, serializer.EnableStrict).UniversalDeserializer()
 		for _, tc := range admission {
@@ -184,6 +199,7 @@ func TestCRDsOnAnAPIServer(t *testing.T) {
 			return nil
 		})
 		must(t, far.patch(t, c, "old", "status: {lastUpdateTime: '2026-01-01T00:00:00Z'}", "status"))
+		wantRefusal(t, "a time", far.patch(t, c, "old", "status: {lastUpdateTime: '2026-01-01t00:00:00z'}", "status"), "lastUpdateTime")
 		must(t, far.patch(t, c, "old", "spec: {retrycount: 2}"))
 		must(t, far.client(c).Delete(t.Context(), "old", metav1.DeleteOptions{}))
 		must(t, far.patch(t, c, "old", "metadata: {finalizers: null}"))

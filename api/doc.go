@@ -3,3 +3,4 @@
 package api
 
 //go:generate go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0 object crd paths=./... output:crd:dir=../deploy/crds
+//go:generate go run ./internal/bound ../deploy/crds

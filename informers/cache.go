@@ -8,6 +8,7 @@ package informers
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,7 +24,10 @@ import (
 // crdPoll is how often a kind that is not installed is asked for again.
 const crdPoll = 2 * time.Second
 
-const nodeIndex = "node"
+const (
+	nodeIndex = "node"
+	stubIndex = "stub"
+)
 
 // Object is a pointer to a Kubernetes object.
 type Object interface {
@@ -42,6 +46,9 @@ type Options[T Object] struct {
 
 // Cache is a shared informer for one kind, in all namespaces. The objects that
 // it returns are shared too, and must not be changed.
+//
+// An object that cannot be decoded is kept as a stub. Get and List leave it out,
+// so that nobody acts on it. The other methods do not, so that nobody takes it for deleted.
 type Cache[T Object] struct {
 	informer cache.SharedIndexInformer
 	absent   atomic.Bool
@@ -78,7 +85,12 @@ func New[T Object](client cache.Getter, resource string, example T, log *slog.Lo
 			}
 		},
 	}
-	indexers := cache.Indexers{}
+	indexers := cache.Indexers{stubIndex: func(item any) ([]string, error) {
+		if isStub(item.(T)) {
+			return []string{stubIndex}, nil
+		}
+		return nil, nil
+	}}
 	if options.NodeOf != nil {
 		indexers[nodeIndex] = func(item any) ([]string, error) { return []string{options.NodeOf(item.(T))}, nil }
 	}
@@ -87,7 +99,7 @@ func New[T Object](client cache.Getter, resource string, example T, log *slog.Lo
 	_ = c.informer.SetTransform(func(item any) (any, error) {
 		if object, ok := item.(T); ok {
 			object.SetManagedFields(nil)
-			if options.Trim != nil {
+			if options.Trim != nil && !isStub(object) {
 				options.Trim(object)
 			}
 		}
@@ -134,11 +146,43 @@ func (c *Cache[T]) OnChange(handle func(key string, before, after T)) {
 	})
 }
 
+// OnUnreadable calls handle when an object turns out to be a stub, and again if the cause changes.
+func (c *Cache[T]) OnUnreadable(handle func(stub runtime.Object, fault *UnreadableError)) {
+	c.OnChange(func(_ string, before, after T) {
+		if isStub(after) && (!isStub(before) || *Unreadable(before) != *Unreadable(after)) {
+			handle(after, Unreadable(after))
+		}
+	})
+}
+
+// Unreadable names the stubs, in no order.
+func (c *Cache[T]) Unreadable() (faults []UnreadableError) {
+	items, _ := c.informer.GetIndexer().ByIndex(stubIndex, stubIndex) // The index is always there.
+	for _, stub := range typed[T](items) {
+		faults = append(faults, *Unreadable(stub))
+	}
+	return faults
+}
+
+func isStub[T Object](object T) bool {
+	var none T
+	return object != none && Unreadable(object) != nil
+}
+
 // Key is an object's key in caches, queues and the store: "namespace/name", or "name".
 func Key(object metav1.Object) string { return cache.MetaObjectToName(object).String() }
 
-// Get returns the object with that key, or nil. It is never older than the last one passed to Wrote.
+// Get is Lookup, but returns nil for a stub.
 func (c *Cache[T]) Get(key string) T {
+	if object := c.Lookup(key); !isStub(object) {
+		return object
+	}
+	var none T
+	return none
+}
+
+// Lookup returns the object with that key, or nil. It is never older than the last one passed to Wrote.
+func (c *Cache[T]) Lookup(key string) T {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	cached := c.cached(key)
@@ -146,6 +190,20 @@ func (c *Cache[T]) Get(key string) T {
 		return written
 	}
 	return cached
+}
+
+// Has reports whether there is an object with that key, be it a stub.
+func (c *Cache[T]) Has(key string) bool {
+	var none T
+	return c.cached(key) != none
+}
+
+// Delivered reports that the watch has brought that version of the object or a
+// later one, and so every earlier change to any object of the kind.
+func (c *Cache[T]) Delivered(object T) bool {
+	var none T
+	cached := c.cached(Key(object))
+	return cached != none && !newer(object, cached)
 }
 
 // Wrote remembers the server's reply to a write until the watch delivers it, so
@@ -187,8 +245,11 @@ func newer[T Object](object, than T) bool {
 	return err == nil && order > 0
 }
 
-// List returns every object, in no order. None is older than the last one passed to Wrote.
-func (c *Cache[T]) List() []T {
+// List is All without the stubs.
+func (c *Cache[T]) List() []T { return slices.DeleteFunc(c.All(), isStub[T]) }
+
+// All returns every object, in no order. None is older than the last one passed to Wrote.
+func (c *Cache[T]) All() []T {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	objects := typed[T](c.informer.GetStore().List())

@@ -6,7 +6,8 @@ import (
 )
 
 // DisruptionPolicySpec limits how many nodes may be disrupted. Each budget is a
-// count or a percentage of nodes; one that is unset sets no limit.
+// count, or a percentage of nodes that is rounded down, though never to zero. One
+// that is unset sets no limit.
 //
 // +kubebuilder:validation:XValidation:rule="has(self.topologyKey) && size(self.topologyKey) > 0 || !(has(self.maxDisruptedPerDomain) || has(self.maxUnhealthyPerDomain) || has(self.fencing) && has(self.fencing.maxConcurrentPerDomain) || has(self.updates) && has(self.updates.maxConcurrentPerDomain))",message="a per-domain budget needs topologyKey, the node label that names the domain"
 type DisruptionPolicySpec struct {
@@ -41,7 +42,7 @@ type DisruptionPolicySpec struct {
 
 	// GracePeriod is how long nodes get to report, after an outage of the API
 	// server or of their failure domain, before a health check acts on them.
-	// Unset means 30s.
+	// Unset means 60s.
 	// +kubebuilder:validation:Pattern=`^([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+$`
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="gracePeriod must be a duration such as 30s, below 292 years"
 	GracePeriod string `json:"gracePeriod,omitempty"`

@@ -57,7 +57,8 @@ spec:
           spec:
             description: |-
               DisruptionPolicySpec limits how many nodes may be disrupted. Each budget is a
-              count or a percentage of nodes; one that is unset sets no limit.
+              count, or a percentage of nodes that is rounded down, though never to zero. One
+              that is unset sets no limit.
             properties:
               fenceLimit:
                 description: FenceLimit bounds how often one node may be fenced.
@@ -66,6 +67,7 @@ spec:
                     description: Count is how many times one node may be fenced within
                       the period.
                     format: int32
+                    maximum: 2147483647
                     minimum: 1
                     type: integer
                   period:
@@ -89,6 +91,8 @@ spec:
                     - type: string
                     description: MaxConcurrent is how many nodes the workflow may
                       hold at once.
+                    maximum: 2147483647
+                    minimum: -2147483648
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a count from 0 to 2147483647, or a percentage
@@ -102,6 +106,8 @@ spec:
                     description: |-
                       MaxConcurrentPerDomain is how many nodes of one failure domain the
                       workflow may hold at once.
+                    maximum: 2147483647
+                    minimum: -2147483648
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a count from 0 to 2147483647, or a percentage
@@ -131,7 +137,7 @@ spec:
                 description: |-
                   GracePeriod is how long nodes get to report, after an outage of the API
                   server or of their failure domain, before a health check acts on them.
-                  Unset means 30s.
+                  Unset means 60s.
                 pattern: ^([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+$
                 type: string
                 x-kubernetes-validations:
@@ -144,6 +150,8 @@ spec:
                 description: |-
                   MaxDisrupted is how many nodes may be held at once. Updates count fenced
                   nodes too, but fencing does not count updated ones, so it can exceed this.
+                maximum: 2147483647
+                minimum: -2147483648
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be a count from 0 to 2147483647, or a percentage from
@@ -155,6 +163,8 @@ spec:
                 - type: string
                 description: MaxDisruptedPerDomain is MaxDisrupted for each failure
                   domain.
+                maximum: 2147483647
+                minimum: -2147483648
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be a count from 0 to 2147483647, or a percentage from
@@ -167,6 +177,8 @@ spec:
                 description: |-
                   MaxUnhealthyPerDomain is how many nodes of one failure domain may be
                   unhealthy before fencing there waits, as the cause is then likely shared.
+                maximum: 2147483647
+                minimum: -2147483648
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be a count from 0 to 2147483647, or a percentage from
@@ -188,6 +200,8 @@ spec:
                     - type: string
                     description: MaxConcurrent is how many nodes the workflow may
                       hold at once.
+                    maximum: 2147483647
+                    minimum: -2147483648
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a count from 0 to 2147483647, or a percentage
@@ -201,6 +215,8 @@ spec:
                     description: |-
                       MaxConcurrentPerDomain is how many nodes of one failure domain the
                       workflow may hold at once.
+                    maximum: 2147483647
+                    minimum: -2147483648
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a count from 0 to 2147483647, or a percentage

@@ -81,6 +81,7 @@ spec:
                     description: Count is how many nodes must pass before the others
                       start.
                     format: int32
+                    maximum: 2147483647
                     minimum: 1
                     type: integer
                   selector:
@@ -145,6 +146,7 @@ spec:
                     description: GracePeriodSeconds replaces each pod's own grace
                       period.
                     format: int32
+                    maximum: 2147483647
                     minimum: 1
                     type: integer
                   keepEmptyDir:
@@ -237,8 +239,10 @@ spec:
                 default: 1
                 description: |-
                   MaxUnavailable is how many of the selected nodes may be out of service: a
-                  count, or a percentage rounded up. Nodes that are down or cordoned, by
-                  anyone, count against it.
+                  count, or a percentage that is rounded down, though never to zero. Nodes that
+                  are down or cordoned, by anyone, count against it.
+                maximum: 2147483647
+                minimum: -2147483648
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be a count from 0 to 2147483647, or a percentage from
@@ -274,8 +278,8 @@ spec:
                 - message: set exactly one of url and urlFrom
                   rule: has(self.url) != has(self.urlFrom)
               pause:
-                description: Pause, while set, stops the rollout. Only reboots already
-                  ordered finish.
+                description: Pause, while set, stops the rollout. Only reboots that
+                  an agent has begun finish.
                 properties:
                   by:
                     description: By is the person or system to ask about the pause.
@@ -429,6 +433,7 @@ spec:
                   properties:
                     at:
                       format: date-time
+                      pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                       type: string
                     message:
                       type: string
@@ -454,6 +459,7 @@ spec:
                         lastTransitionTime is the last time the condition transitioned from one status to another.
                         This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
                       format: date-time
+                      pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                       type: string
                     message:
                       description: |-
@@ -506,6 +512,8 @@ spec:
               current:
                 description: Current counts the nodes that have no update to install.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               nextWindow:
                 description: NextWindow is the window that is open now, or else the
@@ -513,9 +521,11 @@ spec:
                 properties:
                   end:
                     format: date-time
+                    pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                     type: string
                   start:
                     format: date-time
+                    pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                     type: string
                 required:
                 - end
@@ -546,6 +556,7 @@ spec:
                       description: Since is when the node entered the state, or began
                         to wait.
                       format: date-time
+                      pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                       type: string
                     state:
                       description: State is that of the node's update machine.
@@ -569,15 +580,21 @@ spec:
                 description: Selected counts the policy's nodes. It is the sum of
                   the next three.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               updating:
                 description: Updating counts the nodes that are being updated, or
                   are soaking.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               waiting:
                 description: Waiting counts the others.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
             type: object
         required:

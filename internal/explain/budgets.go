@@ -9,6 +9,7 @@ import (
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/fsm/disruption"
 	"node-orchestrator.dev/orchestrator/internal/admin/view"
+	"node-orchestrator.dev/orchestrator/internal/kube"
 	rules "node-orchestrator.dev/orchestrator/internal/policy"
 )
 
@@ -81,6 +82,9 @@ func (s *scene) budgets() []view.Budget {
 func (s *scene) pauses() []view.Pause {
 	pauses := []view.Pause{}
 	add := func(workflow, object string, pause *own.Pause, lift string) {
+		if pause != nil && object == policyObject && pause.By == kube.Name {
+			lift = shell("kubectl", "edit", "disruptionpolicy", "default") // The pause stands for a policy that cannot be read.
+		}
 		if pause != nil {
 			pauses = append(pauses, view.Pause{Workflow: workflow, Object: object, By: pause.By, Reason: pause.Reason, Command: lift})
 		}

@@ -11,7 +11,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/runtime/serializer"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
@@ -22,6 +21,7 @@ import (
 	health "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
 	update "node-orchestrator.dev/orchestrator/api/update/v1alpha1"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	"node-orchestrator.dev/orchestrator/informers"
 )
 
 // Name is our user agent, field manager and event source.
@@ -98,11 +98,11 @@ func ConnectContext(kubeconfig, context string) (*Clients, error) {
 	return c, errors.Join(errs[:]...)
 }
 
-// Group returns a client for an API group whose kinds are in Scheme.
+// Group returns a client for an API group whose kinds are in Scheme. Its lists may hold stubs: see informers.Unreadable.
 func (c *Clients) Group(version schema.GroupVersion) (rest.Interface, error) {
 	config := rest.CopyConfig(c.Config)
 	config.APIPath, config.GroupVersion = "/apis", &version
-	config.NegotiatedSerializer = serializer.NewCodecFactory(c.Scheme).WithoutConversion()
+	config.NegotiatedSerializer = informers.Serializer(c.Scheme)
 	return rest.RESTClientForConfigAndClient(config, c.HTTP)
 }
 

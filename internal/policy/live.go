@@ -2,6 +2,7 @@ package policy
 
 import (
 	"context"
+	"errors"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -9,6 +10,7 @@ import (
 
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/fsm/disruption"
+	"node-orchestrator.dev/orchestrator/informers"
 	"node-orchestrator.dev/orchestrator/internal/kube"
 )
 
@@ -18,7 +20,11 @@ type Live struct{ Clients *kube.Clients }
 // Policy reads the policy in force, which is empty if there is none.
 func (l Live) Policy(ctx context.Context) (disruption.Policy, error) {
 	policy := &own.DisruptionPolicy{}
-	if err := l.Clients.Own.Get().Resource("disruptionpolicies").Name(name).Do(ctx).Into(policy); err != nil && !apierrors.IsNotFound(err) {
+	err := l.Clients.Own.Get().Resource("disruptionpolicies").Name(name).Do(ctx).Into(policy)
+	if fault, ok := errors.AsType[*informers.UnreadableError](err); ok {
+		return disruption.Policy{Unreadable: fault.Cause}, nil
+	}
+	if err != nil && !apierrors.IsNotFound(err) {
 		return disruption.Policy{}, err
 	}
 	return Of(policy.Spec), nil

@@ -44,12 +44,21 @@ func New(policies *informers.Cache[*own.DisruptionPolicy], nodes *informers.Cach
 	return s
 }
 
-// Spec is the policy in force, which is empty if there is none.
+// Spec is the policy in force, which is empty if there is none. One that cannot be read pauses everything.
 func (s *Source) Spec() own.DisruptionPolicySpec {
-	if policy := s.policies.Get(name); policy != nil {
-		return policy.Spec
+	spec, fault := s.read()
+	if fault != nil {
+		spec.Fencing.Pause = &own.Pause{By: kube.Name, Reason: fault.Error()}
+		spec.Updates.Pause = spec.Fencing.Pause
 	}
-	return own.DisruptionPolicySpec{}
+	return spec
+}
+
+func (s *Source) read() (own.DisruptionPolicySpec, *informers.UnreadableError) {
+	if policy := s.policies.Lookup(name); policy != nil {
+		return policy.Spec, informers.Unreadable(policy)
+	}
+	return own.DisruptionPolicySpec{}, nil
 }
 
 // Domain is the node's failure domain, or empty if it has none.
@@ -57,13 +66,17 @@ func (s *Source) Domain(node *corev1.Node) string { return node.Labels[s.Spec().
 
 // Rules returns what the ledger judges a request by.
 func (s *Source) Rules() (disruption.Policy, disruption.Fleet) {
-	spec := s.Spec()
+	spec, fault := s.read()
+	policy := Of(spec)
+	if fault != nil {
+		policy.Unreadable = fault.Cause
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.fleet == nil || s.fleetKey != spec.TopologyKey {
 		s.fleet, s.fleetKey = new(Count(s.nodes.List(), spec.TopologyKey)), spec.TopologyKey
 	}
-	return Of(spec), *s.fleet
+	return policy, *s.fleet
 }
 
 // Of converts a policy's budgets and pauses.

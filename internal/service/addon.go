@@ -136,7 +136,7 @@ func (a *addonPlans) lead(ctx context.Context) error {
 }
 
 func (a *addonPlans) highestEpoch() (epoch uint64) {
-	for _, cr := range a.cluster.Addons.List() {
+	for _, cr := range a.cluster.Addons.All() {
 		if record := addon.RecordOf(cr); record != nil && addon.Credible(cr, time.Now()) {
 			epoch = max(epoch, record.Epoch)
 		}
@@ -145,5 +145,5 @@ func (a *addonPlans) highestEpoch() (epoch uint64) {
 }
 
 func (a *addonPlans) sweep() {
-	a.loop.Sweep(func(key string) bool { return a.cluster.Addons.Get(key) != nil })
+	a.loop.Sweep(a.cluster.Addons.Has)
 }

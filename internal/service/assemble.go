@@ -26,6 +26,7 @@ func (s *service) assemble() error {
 			return err
 		}
 	}
+	s.reportUnreadable()
 	s.metrics.WatchStore(s.store, s.tables())
 	s.metrics.Gauge("leader", "1 on the replica that leads, 0 on a standby.", func() float64 {
 		if s.elector.IsLeader() {

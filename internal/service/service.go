@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/tools/record"
 
 	"node-orchestrator.dev/orchestrator/actions/fence"
+	addon "node-orchestrator.dev/orchestrator/api/addon/v1alpha1"
 	health "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/fsm"
@@ -76,6 +77,8 @@ type service struct {
 
 	// addons is nil if that workflow is off.
 	addons *addonPlans
+	// shownAddons serves the admin port. It is empty until somebody asks.
+	shownAddons *informers.Cache[*addon.Addon]
 
 	caches []cache
 	// workflows are those that act on nodes, and so share a term.

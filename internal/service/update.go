@@ -81,8 +81,8 @@ func (u *updates) reconsider() { u.watcher.Reconsider() }
 func (u *updates) highestEpoch() uint64 { return u.watcher.HighestEpoch() }
 
 func (u *updates) sweep() {
-	u.loop.Sweep(func(name string) bool { return u.nodes.Get(name) != nil })
-	u.rollouts.Sweep(func(name string) bool { return u.cluster.Policy(name) != nil })
+	u.loop.Sweep(u.nodes.Has)
+	u.rollouts.Sweep(u.cluster.PolicyCache.Has)
 }
 
 func (u *updates) table() (string, *fsm.Table) {
@@ -108,7 +108,7 @@ func (u *updates) census() metrics.Updates {
 		}
 		census.Hosts = append(census.Hosts, host)
 	}
-	for _, policy := range u.cluster.Policies() {
+	for _, policy := range u.cluster.PolicyCache.All() {
 		record := update.RolloutRecordOf(policy)
 		census.Halted[policy.Name] = record != nil && record.State == rollout.Halted
 	}

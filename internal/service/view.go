@@ -104,6 +104,7 @@ func (s *service) addonsOnDemand() func(context.Context) []*addon.Addon {
 		a.Annotations, a.Spec = nil, addon.AddonSpec{Inputs: addon.Inputs{Package: a.Spec.Package}}
 		a.Status = addon.AddonStatus{State: shown.State, Message: shown.Message, Plan: shown.Plan, CurrentRevision: shown.CurrentRevision, Conditions: shown.Conditions}
 	}})
+	s.shownAddons = addons
 	wanted := make(chan struct{})
 	s.tasks = append(s.tasks, func(ctx context.Context) error {
 		select {

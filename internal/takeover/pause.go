@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/retry"
 
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
@@ -30,11 +32,33 @@ type pauseField struct {
 	Pause *own.Pause `json:"pause"`
 }
 
+type policyPauses struct {
+	Fencing pauseField `json:"fencing"`
+	Updates pauseField `json:"updates"`
+}
+
 func partOf(policy *own.DisruptionPolicy, part string) *own.WorkflowPolicy {
 	if part == Fencing {
 		return &policy.Spec.Fencing
 	}
 	return &policy.Spec.Updates
+}
+
+// readPauses reads the target's metadata, and of its spec no more than S has. So a pause works whatever else cannot be decoded.
+func readPauses[S pauseField | policyPauses](ctx context.Context, o *Operator, target object) (S, error) {
+	var found struct {
+		Metadata metav1.ObjectMeta `json:"metadata"`
+		Spec     S                 `json:"spec"`
+	}
+	result := o.at(rest.Interface.Get, target).Do(ctx)
+	body, err := result.Raw()
+	if err != nil {
+		return found.Spec, result.Error()
+	}
+	err = json.Unmarshal(body, &found)
+	target.SetUID(found.Metadata.UID)
+	target.SetResourceVersion(found.Metadata.ResourceVersion)
+	return found.Spec, err
 }
 
 func lost(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
@@ -44,7 +68,9 @@ func (o *Operator) Pause(ctx context.Context, parts ...string) (Outcome, error) 
 	pause := &own.Pause{By: o.user(ctx), Reason: o.why()}
 	var said []string
 	err := retry.OnError(retry.DefaultRetry, lost, func() error {
-		policy, err := read[own.DisruptionPolicy](ctx, o, "", policyName)
+		policy := &own.DisruptionPolicy{ObjectMeta: metav1.ObjectMeta{Name: policyName}}
+		standing, err := readPauses[policyPauses](ctx, o, policy)
+		policy.Spec.Fencing.Pause, policy.Spec.Updates.Pause = standing.Fencing.Pause, standing.Updates.Pause
 		absent, fields := apierrors.IsNotFound(err), map[string]pauseField{}
 		if said = nil; err != nil && !absent {
 			return err

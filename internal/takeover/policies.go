@@ -25,11 +25,12 @@ func halted(policy *update.NodeUpdatePolicy) bool {
 
 // PausePolicy stops one NodeUpdatePolicy's rollout.
 func (o *Operator) PausePolicy(ctx context.Context, name string) (Outcome, error) {
-	policy, err := read[update.NodeUpdatePolicy](ctx, o, "", name)
+	policy := &update.NodeUpdatePolicy{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	standing, err := readPauses[pauseField](ctx, o, policy)
 	if err != nil {
 		return Outcome{}, err
 	}
-	if old := policy.Spec.Pause; old != nil {
+	if old := standing.Pause; old != nil {
 		return done("policy %s: already paused by %s (%s)", name, old.By, old.Reason)
 	}
 	spec, err := json.Marshal(pauseField{&own.Pause{By: o.user(ctx), Reason: o.why()}})

@@ -3,7 +3,7 @@ package v1alpha1
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // Durations are strings because the peer's schema admits values that overflow
-// time.Duration, and one such object would fail the decoding of a whole list.
+// time.Duration, and such an object could not be read at all.
 //
 // Every CEL rule sits on the field that it judges. The API server forgives a
 // rule whose field is unchanged, so an object stored under a looser schema can

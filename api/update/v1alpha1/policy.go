@@ -20,8 +20,8 @@ type NodeUpdatePolicySpec struct {
 	Selector metav1.LabelSelector `json:"selector"`
 
 	// MaxUnavailable is how many of the selected nodes may be out of service: a
-	// count, or a percentage rounded up. Nodes that are down or cordoned, by
-	// anyone, count against it.
+	// count, or a percentage that is rounded down, though never to zero. Nodes that
+	// are down or cordoned, by anyone, count against it.
 	// +kubebuilder:default=1
 	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 && self <= 2147483647 : self.matches('^(100|[1-9]?[0-9])%$')",message="must be a count from 0 to 2147483647, or a percentage from 0% to 100%"
 	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
@@ -45,7 +45,7 @@ type NodeUpdatePolicySpec struct {
 	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9][-A-Za-z0-9_.+~:]*$`
 	Version string `json:"version,omitempty"`
 
-	// Pause, while set, stops the rollout. Only reboots already ordered finish.
+	// Pause, while set, stops the rollout. Only reboots that an agent has begun finish.
 	Pause *own.Pause `json:"pause,omitempty"`
 
 	// ExcludeFromLoadBalancers is how long a node bears the label

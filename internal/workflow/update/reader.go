@@ -12,6 +12,7 @@ import (
 
 	api "node-orchestrator.dev/orchestrator/api/update/v1alpha1"
 	machine "node-orchestrator.dev/orchestrator/fsm/update"
+	"node-orchestrator.dev/orchestrator/informers"
 	"node-orchestrator.dev/orchestrator/internal/engine"
 	"node-orchestrator.dev/orchestrator/internal/updatepolicy"
 )
@@ -98,6 +99,10 @@ type readPolicy struct {
 }
 
 func (r *Reader) policy(policy *Policy) *readPolicy {
+	if fault := informers.Unreadable(policy); fault != nil {
+		spec, _ := updatepolicy.Parse(policy.Spec) // An empty one gives the defaults.
+		return &readPolicy{policy, spec, fault}
+	}
 	read, found := r.specs.get(policy.Name)
 	if !found || read.uid != policy.UID || read.generation != policy.Generation || policy.Generation == 0 {
 		read = readSpec{uid: policy.UID, generation: policy.Generation}

@@ -10,6 +10,7 @@ import (
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/fsm/disruption"
 	machine "node-orchestrator.dev/orchestrator/fsm/update"
+	"node-orchestrator.dev/orchestrator/informers"
 	"node-orchestrator.dev/orchestrator/internal/engine"
 )
 
@@ -124,7 +125,8 @@ func (w *Watcher) PolicyChanged(name string, before, after *Policy) {
 		w.Rollouts.Changed(name, RolloutObjectOf(after))
 	}
 	// The start of a deletion raises the generation too.
-	if before == nil || after == nil || before.UID != after.UID || before.Generation != after.Generation {
+	if before == nil || after == nil || before.UID != after.UID || before.Generation != after.Generation ||
+		informers.Unreadable(before) != nil || informers.Unreadable(after) != nil {
 		for _, node := range w.NodeKeys(nil) {
 			w.Nodes.Wake(node)
 		}
