@@ -1,4 +1,4 @@
-// Package node changes Nodes and the pods on them. It holds no policy, and
+// Package node changes Nodes and the pods on them, and looks at their volumes and kubelets. It holds no policy, and
 // each write is conditional on the version or the UID that it was meant for.
 package node
 
@@ -6,23 +6,18 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	storageclient "k8s.io/client-go/kubernetes/typed/storage/v1"
 	"k8s.io/client-go/util/retry"
 )
-
-// parallelDeletes bounds the requests in flight for one node's pods.
-const parallelDeletes = 16
 
 // ErrGone means that the Node does not exist, or that its name now belongs to another.
 var ErrGone = errors.New("the Node has been deleted or replaced")
@@ -36,6 +31,8 @@ type Marks struct {
 // Actions acts on the nodes of one cluster.
 type Actions struct {
 	Core coreclient.CoreV1Interface
+	// Storage is needed only for volumes.
+	Storage storageclient.VolumeAttachmentsGetter
 	// Cached, if set, saves Mark a read. Its Nodes must have all their taints,
 	// and the annotations that edits look at.
 	Cached func(name string) *corev1.Node
@@ -106,38 +103,4 @@ func marksPatch(node *corev1.Node, marks Marks) ([]byte, error) {
 		}
 	}
 	return json.Marshal(patch)
-}
-
-// Pods lists the pods bound to a node, in all namespaces, with one request.
-func (a Actions) Pods(ctx context.Context, name string) ([]corev1.Pod, error) {
-	list, err := a.Core.Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{
-		FieldSelector: fields.OneTermEqualSelector("spec.nodeName", name).String(),
-	})
-	if err != nil {
-		return nil, err
-	}
-	return list.Items, nil
-}
-
-// ForceDelete removes pods without waiting for their kubelet. It deletes by
-// UID, so a replacement that has taken a pod's name is safe. One pod that
-// cannot be deleted does not keep the others.
-func (a Actions) ForceDelete(ctx context.Context, pods []corev1.Pod) error {
-	var group errgroup.Group
-	group.SetLimit(parallelDeletes)
-	for i := range pods {
-		pod := &pods[i]
-		group.Go(func() error {
-			err := a.Core.Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{
-				GracePeriodSeconds: new(int64(0)),
-				PropagationPolicy:  new(metav1.DeletePropagationBackground),
-				Preconditions:      metav1.NewUIDPreconditions(string(pod.UID)),
-			})
-			if err == nil || apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
-				return nil
-			}
-			return fmt.Errorf("deleting pod %s/%s: %w", pod.Namespace, pod.Name, err)
-		})
-	}
-	return group.Wait()
 }

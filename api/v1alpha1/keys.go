@@ -9,6 +9,10 @@ const (
 	OutOfServiceAnnotation = "node-orchestrator.dev/out-of-service"
 )
 
+// DetachTaintValue marks the NoSchedule taint node.kubernetes.io/out-of-service
+// that a fenced Node bears while Kubernetes detaches its volumes.
+const DetachTaintValue = "node-orchestrator"
+
 // Annotations that an operator puts on a remediation.
 const (
 	// ForgivePowerOnAnnotation lets a remediation end with its machine off.

@@ -15,8 +15,12 @@ const (
 	evidenceLife = 30 * time.Second
 	// bootWait is how long a machine gets to show a new boot ID after a reboot of unknown outcome.
 	bootWait = 5 * time.Minute
-	// evictionWait bounds the wait for pods to leave an out-of-service node.
-	evictionWait = 90 * time.Second
+	// evictionWait bounds the wait for volumes to be detached, and for pods to leave an out-of-service node.
+	evictionWait = 2 * time.Minute
+	// releaseTries is how often a release is tried, over about a minute, before the machine gets its power back without it.
+	releaseTries = 7
+	// stalledAfter is the number of setbacks, about half a minute's worth, that needs a person.
+	stalledAfter = 6
 	// lateOffWindow is how long a slow device may take to act on an off command.
 	// The deletion of the object waits only for lateOffBrief, unless the device accepted one.
 	lateOffWindow = 30 * time.Second
@@ -48,6 +52,7 @@ func decide(record Record, facts Facts, result *fsm.Result, now time.Time) step 
 			return step{Abort: t.shouldAbort(*record.Effect)}
 		}
 		t.result = *result
+		t.Cycled = t.Cycled || result.Inherited && t.Plan.Fallback
 	}
 	if facts.Rival != "" && !Begun(record) {
 		return step{} // The other controller may be acting on this object.
@@ -82,6 +87,12 @@ func (t *turn) choose() step {
 		return t.afterRelease()
 	case AwaitingEviction:
 		return t.afterEviction()
+	case LiftingTaint:
+		return t.afterLifting()
+	case GivingWay:
+		return t.afterGivingWay()
+	case Suspended:
+		return t.whileSuspended()
 	case Quiescing:
 		return t.afterQuiescing()
 	case PoweringOn:
@@ -93,16 +104,13 @@ func (t *turn) choose() step {
 	case AwaitingReturn:
 		return t.finish()
 	case Succeeded, Failed:
-		if t.facts.Deleting {
-			t.Setbacks = 0
-			return t.do(cleanUp, Effect{Kind: Untaint}, "the remediation is being deleted; removing its taints")
-		}
-		// The outcome is final: a later interruption or a deleted Node does not rewrite it.
+		return t.atRest()
 	case CleaningUp:
 		if t.result.Outcome == fsm.OK {
+			t.progress()
 			return t.to(remove, "the taints are removed")
 		}
-		return t.do(cleanUp, Effect{Kind: Untaint, Delay: t.setback()}, "the taints are not removed yet")
+		return t.do(cleanUp, Effect{Kind: Untaint, Delay: t.setback()}, "the taints are not removed yet: "+t.trouble())
 	case Removed:
 		// Publishing this state drops the finalizer.
 	}
@@ -115,12 +123,12 @@ func (t *turn) shouldAbort(effect Effect) bool {
 	case PowerOff, ConfirmOff, WatchLease, WatchSilence, Release, AwaitEviction:
 		return t.interruption() != Obstacle{}
 	case PowerOn, ConfirmOn:
-		return t.excused()
+		return t.excused() || t.Stuck != "" && t.Power == Owed && t.facts.Others.Waiting
 	case WatchPower:
 		return t.excused() || effect.Patience > t.lateOffLimit()
 	case Reboot:
 		// Stopped halfway, it would leave the machine off.
-	case Quiesce, Untaint:
+	case Quiesce, LiftTaint, Untaint:
 		// No turn of events makes these needless.
 	}
 	return false
@@ -161,9 +169,12 @@ func (t *turn) setback() time.Duration {
 	if t.result.Inherited {
 		return 0
 	}
-	t.Setbacks++
+	t.Setbacks, t.Trouble = t.Setbacks+1, t.trouble()
 	return min(time.Second<<min(max(t.Setbacks-1, 0), 10), maxBackoff)
 }
+
+// progress ends a series of setbacks.
+func (t *turn) progress() { t.Setbacks, t.Trouble = 0, "" }
 
 // trouble words a result that was not the one hoped for.
 func (t *turn) trouble() string {

@@ -101,7 +101,8 @@ func TestRule05ReleaseOnlyOnEvidence(t *testing.T) {
 	confirming(t).then(&fsm.Result{Outcome: fsm.OK, Code: CodeOff, At: time.Unix(1, 0)}, Confirming)
 	confirming(t).then(&fsm.Result{Outcome: fsm.Failed, Code: CodeLeaseUnread}, Confirming)
 	confirming(t).then(ok(CodeLeaseFresh), WatchingLease).then(ok(CodeAlive), PoweringOn)
-	confirming(t).then(ok(CodeOff), Releasing).then(lost(false), Confirming).then(ok(CodeOn), PoweringOn)
+	confirming(t).then(ok(CodeOff), Releasing).then(lost(false), Confirming).then(ok(CodeOn), LiftingTaint).then(ok(""), PoweringOn)
+	confirming(t).then(ok(CodePortOpen), WatchingLease).then(ok(CodeAnswered), PoweringOn)
 
 	r := newRun(t, Reboot).then(nil, Fencing)
 	r.facts.Node.BootID = "second"
@@ -160,8 +161,10 @@ func TestRule12AClockSetBackDoesNotStretchAWait(t *testing.T) {
 func TestAnyHistory(t *testing.T) {
 	codes := map[Kind][]string{
 		PowerOff: {"", "", CodeUntouched, CodeTimedOut}, Reboot: {"", "", CodeUnanswered, CodeTimedOut},
-		ConfirmOff: {CodeOff, CodeOff, CodeOn, CodeLeaseFresh, CodeLeaseUnread, ""}, WatchLease: {CodeOff, CodeOn, CodeAlive, CodeLeaseUnread, ""},
-		ConfirmOn: {CodeOn, CodeOff, ""}, WatchPower: {CodeOn, CodeOff, ""}, Release: {"", "", CodeNodeBack}, WatchSilence: {"", "", CodeAlive},
+		ConfirmOff: {CodeOff, CodeOff, CodeOn, CodeLeaseFresh, CodePortOpen, CodeLeaseUnread, ""},
+		WatchLease: {CodeOff, CodeOn, CodeAlive, CodeAnswered, CodeLeaseUnread, ""},
+		ConfirmOn:  {CodeOn, CodeOff, ""}, WatchPower: {CodeOn, CodeOff, ""}, Release: {"", CodeAttached, CodeNodeBack},
+		WatchSilence: {"", "", CodeAlive},
 	}
 	visited := map[fsm.State]bool{Pending: true}
 	for seed := range uint64(3000) {
@@ -170,6 +173,7 @@ func TestAnyHistory(t *testing.T) {
 		r := newRun(t, []Kind{PowerOff, Reboot}[dice.IntN(2)])
 		r.facts.Plan.Readable, r.facts.Plan.OutOfService, r.facts.Node.ControlPlane = !once(5), once(2), once(4)
 		r.facts.Plan.Restore = r.facts.Plan.Readable && !once(5)
+		r.facts.Plan.Fallback, r.facts.Copied = r.facts.Node.ControlPlane && r.facts.Plan.Restore, once(50)
 		r.facts.Errand = []Errand{"", "", "", "", SwitchOn, ReleaseByHand}[dice.IntN(6)]
 		for range 40 {
 			f := &r.facts
@@ -182,6 +186,12 @@ func TestAnyHistory(t *testing.T) {
 				f.Problem = Obstacle{"Bad", "bad input"}
 			} else if once(8) {
 				f.Block = Obstacle{"Busy", "no budget"}
+			}
+			f.Others, f.Wrong, f.Renewal = Others{Waiting: once(6), Owing: once(12), Holding: once(6)}, "", ""
+			if once(40) {
+				f.Wrong = "it is another's"
+			} else if once(5) {
+				f.Renewal = "just now"
 			}
 			if once(40) {
 				f.Node.BootID = "second"
@@ -207,6 +217,9 @@ func TestAnyHistory(t *testing.T) {
 				"a step has no reason":            next.Event != "" && next.Reason == "",
 				"off after seen off":              state == Fencing && before.Data.SeenOff,
 				"an attempt after a stop":         state == Fencing && (f.Deleting || f.Interrupted || f.Aborted || f.Unplugged || f.Rival != ""),
+				"a command to a wrong device":     state == Fencing && (f.Wrong != "" || f.Copied),
+				"power under the detach taint":    state == PoweringOn && d.Volumes.Tainted,
+				"the detach taint stays":          (state == Succeeded || state == Failed) && (d.Volumes.Tainted || d.Volumes.Waiting),
 				"an errand cuts the power":        state == Fencing && f.Errand != "",
 				"power after a pulled plug":       state == PoweringOn && (f.Unplugged || f.Errand == ReleaseByHand),
 				"a power-on releases":             state == Releasing && f.Errand == SwitchOn,

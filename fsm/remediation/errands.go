@@ -29,6 +29,8 @@ func (t *turn) beginErrand() step {
 	switch {
 	case t.facts.Problem != Obstacle{}:
 		return t.giveUp(t.facts.Problem)
+	case t.facts.Wrong != "":
+		return t.knownWrong()
 	case t.facts.Block != Obstacle{}:
 		return step{Wake: t.now.Add(recheck / 10)}
 	case t.Errand == SwitchOn:
@@ -80,7 +82,7 @@ func (t *turn) afterErrandReading() step {
 	case why != Obstacle{}:
 		return t.giveUp(why)
 	case t.result.Inherited:
-		return t.readPower(0)
+		return t.readPower(t.record.Effect.Patience)
 	case t.Last != fsm.OK:
 		return t.giveUp(Obstacle{reasonNotOn, "the power-on did not succeed: " + t.LastDetail})
 	case t.result.Code == CodeOff:
@@ -96,18 +98,21 @@ func (t *turn) listen(delay time.Duration, reason string) step {
 // afterSilence takes the result of the watch or of the release, which looks at the Lease once more.
 func (t *turn) afterSilence() step {
 	releasing, ok := t.record.State == Releasing, t.result.Outcome == fsm.OK
+	if releasing {
+		t.noteVolumes()
+	}
 	switch why := t.interruption(); {
-	case t.result.Code == CodeAlive:
+	case t.result.Code == CodeAlive, t.result.Code == CodeAnswered:
 		return t.giveUp(Obstacle{ReasonAlive, "the machine is not off: " + t.trouble()})
 	case releasing && ok:
-		t.Success, t.Setbacks = "the workloads were released on an operator's word that the machine is off", 0
-		return t.finish()
+		return t.released("the workloads were released on an operator's word that the machine is off")
 	case why != Obstacle{}:
 		return t.giveUp(why)
 	case releasing:
-		return t.releaseWorkloads(t.setback(), "the release did not finish ("+t.trouble()+")")
+		return t.releaseAgain()
 	case ok && !t.result.Inherited:
-		t.Fenced, t.Setbacks = true, 0
+		t.progress()
+		t.Fenced = true
 		return t.releaseWorkloads(0, "the node has stayed silent")
 	}
 	return t.listen(t.setback(), "watching the node's Lease again ("+t.trouble()+")")

@@ -15,6 +15,11 @@ func (t *turn) begin() step {
 	t.Began, t.Target = t.now, t.facts.Node
 	earlier := t.facts.Earlier
 	switch {
+	case t.facts.Copied:
+		// The backup may hold the taints too.
+		t.Adopted, t.Plan.OutOfService = true, earlier.OutOfService
+		return t.giveUp(Obstacle{ReasonRestored, "this is a copy of an earlier remediation, as a restored backup makes, " +
+			"so no power command is sent; delete it, and create a new one if the node must be fenced"})
 	case earlier != Earlier{}:
 	case t.facts.Errand != "":
 		return t.beginErrand()
@@ -44,6 +49,12 @@ func (t *turn) attempt() step {
 	if t.Touched && t.rebooted() && (t.Plan.Restore || t.Plan.Command == Reboot) {
 		return t.nodeIsBack()
 	}
+	if t.SeenOff {
+		return t.poweredOnEarly()
+	}
+	if t.facts.Wrong != "" {
+		return t.knownWrong()
+	}
 	if t.facts.Rival != "" {
 		// Waiting for it to stop could leave the machine off for as long as it runs.
 		return t.giveUp(Obstacle{reasonRival, "no further attempt is made: " + t.facts.Rival})
@@ -58,14 +69,19 @@ func (t *turn) attempt() step {
 		t.Target, t.Plan = t.facts.Node, t.facts.Plan
 	}
 	t.Attempts++
-	t.Claim, t.Obstacle = true, Obstacle{}
+	t.Claim, t.Obstacle, t.Cycled = true, Obstacle{}, false
 	return t.do(fence, Effect{Kind: t.Plan.Command}, fmt.Sprintf("attempt %d of %d: %s %s through %s",
 		t.Attempts, t.Plan.MaxAttempts, t.Plan.Command, t.Target.Name, t.device()))
 }
 
-func (t *turn) device() string { return t.Plan.device() }
+func (t *turn) knownWrong() step {
+	return t.giveUp(Obstacle{ReasonKnownWrong, "the device may switch another machine, and gets no command: " + t.facts.Wrong})
+}
 
-func (p Plan) device() string {
+func (t *turn) device() string { return t.Plan.Describe() }
+
+// Describe names the device for people.
+func (p Plan) Describe() string {
 	if p.Address == "" {
 		return p.Agent
 	}
@@ -123,13 +139,15 @@ func (t *turn) afterCommand() step {
 	return t.findOut()
 }
 
-func (t *turn) sentNothing() bool {
-	return t.result.Code == CodeUntouched || t.result.Code == CodeUnanswered
+func (t *turn) sentNothing() bool { return sentNothing(t.result) }
+
+func sentNothing(result fsm.Result) bool {
+	return result.Outcome == fsm.NotRun || result.Code == CodeUntouched || result.Code == CodeUnanswered
 }
 
 // noteCommand records what a command that did start may have done.
 func (t *turn) noteCommand() {
-	t.Setbacks = 0
+	t.progress()
 	t.Last, t.LastDetail = t.result.Outcome, t.result.Detail
 	t.TimedOut = t.result.Code == CodeTimedOut || t.result.Code == CodeUnanswered
 	t.Wait = fsm.Deadline{}
@@ -162,7 +180,7 @@ func (t *turn) findOut() step {
 }
 
 func (t *turn) attemptFailed() step {
-	if t.Plan.Command == Reboot && t.Touched && t.rebooted() {
+	if (t.Plan.Command == Reboot || t.Cycled) && t.Touched && t.rebooted() {
 		return t.nodeIsBack()
 	}
 	what := fmt.Sprintf("attempt %d of %d failed", t.Attempts, t.Plan.MaxAttempts)
@@ -177,11 +195,16 @@ func (t *turn) attemptFailed() step {
 		return t.giveUp(Obstacle{ReasonAgentTimeout, what})
 	case t.Attempts >= t.Plan.MaxAttempts:
 		return t.giveUp(Obstacle{ReasonAgentFailed, what})
-	case t.Plan.Command == Reboot && t.Last == fsm.Unknown && !t.sentNothing():
+	case t.sentNothing():
+	case t.Plan.Command == Reboot && t.Last == fsm.Unknown, t.Cycled && t.Last != fsm.Failed:
 		// Unlike off, a reboot cannot be repeated harmlessly.
-		return t.sleep(awaitBoot, max(bootWait, t.Plan.Interval), "the reboot may have happened; waiting for a new boot ID before trying again")
+		return t.awaitBoot()
 	}
 	return t.sleep(retry, t.Plan.Interval, what)
+}
+
+func (t *turn) awaitBoot() step {
+	return t.sleep(awaitBoot, max(bootWait, t.Plan.Interval), "the reboot may have happened; waiting for a new boot ID before going on")
 }
 
 // nodeIsBack ends a run whose node has booted anew. Its kubelet owns the pods

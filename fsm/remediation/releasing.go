@@ -1,9 +1,11 @@
 package remediation
 
 import (
+	"cmp"
 	"time"
 
 	"node-orchestrator.dev/orchestrator/fsm"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 )
 
 // This file weighs the evidence that a node is off, and releases its workloads.
@@ -11,8 +13,8 @@ import (
 // afterConfirming takes a reading of the power state, with or without a watch on the Lease.
 func (t *turn) afterConfirming() step {
 	code := t.result.Code
-	off := code == CodeOff || code == CodeLeaseFresh
-	if off || code == CodeLeaseUnread {
+	off := code == CodeOff || code == CodeLeaseFresh || code == CodePortOpen
+	if off || code == CodeLeaseUnread || code == CodeAnswered {
 		t.noteOff()
 	} else if code == CodeOn {
 		t.Unwatched = max(0, t.Unwatched-t.record.Effect.Patience)
@@ -21,21 +23,28 @@ func (t *turn) afterConfirming() step {
 		return t.giveUp(why)
 	}
 	switch {
+	case (code == CodeAlive || code == CodeAnswered) && t.rebooted():
+		return t.poweredOnEarly()
 	case code == CodeAlive:
-		return t.giveUp(Obstacle{ReasonWrongDevice, "the device reports off while the node keeps renewing its Lease; " +
-			t.device() + " may control another machine"})
+		return t.wrongDevice("the device reports off while the node keeps renewing its Lease")
+	case code == CodeAnswered:
+		return t.wrongDevice("the device reports off while the node's kubelet still answers")
 	case t.result.Inherited || t.now.Sub(t.result.At) > evidenceLife:
 		// Only what this leader has just seen for itself counts.
 		return t.findOut()
 	case code == CodeLeaseFresh:
-		return t.do(watchLease, Effect{Kind: WatchLease, Renewal: t.result.Detail},
+		return t.do(watchLease, Effect{Kind: WatchLease, Renewal: t.result.Value},
 			"the device reports off, but the node renewed its Lease a moment ago; making sure that it has stopped")
+	case code == CodePortOpen:
+		return t.do(watchLease, Effect{Kind: WatchLease, Renewal: t.result.Value},
+			"the device reports off, but something accepts connections on the kubelet's port; making sure that it is not the kubelet")
 	case off:
-		t.Fenced = true
+		t.Fenced, t.Heartbeat = true, t.result.Value
 		return t.releaseWorkloads(0, "the machine is off")
+	case t.SeenOff && code == CodeOn && t.Cycled:
+		return t.awaitBoot()
 	case t.SeenOff && code == CodeOn:
-		// Cutting the power again would be a second cycle, and releasing would be unsafe.
-		return t.giveUp(Obstacle{reasonPoweredOn, "something else powered the machine on before its workloads were released"})
+		return t.poweredOnEarly()
 	case t.SeenOff || t.result.Outcome == fsm.NotRun:
 		return t.do(confirm, Effect{Kind: ConfirmOff, Delay: t.setback()}, "cannot tell whether the machine is off: "+t.trouble())
 	case t.Last == fsm.OK && code == CodeOn:
@@ -44,6 +53,15 @@ func (t *turn) afterConfirming() step {
 		t.LastDetail = "the device accepted the command, and its state cannot be read: " + t.trouble()
 	}
 	return t.attemptFailed()
+}
+
+func (t *turn) wrongDevice(evidence string) step {
+	return t.giveUp(Obstacle{ReasonWrongDevice, evidence + "; " + t.device() + " may control another machine"})
+}
+
+// poweredOnEarly gives up: cutting the power again would be a second cycle, and releasing would be unsafe.
+func (t *turn) poweredOnEarly() step {
+	return t.giveUp(Obstacle{reasonPoweredOn, "something else powered the machine on before its workloads were released"})
 }
 
 // noteOff records that the device was seen off, from which on we owe it power.
@@ -62,37 +80,112 @@ func (t *turn) releaseWorkloads(delay time.Duration, evidence string) step {
 }
 
 func (t *turn) afterRelease() step {
-	why := t.interruption()
-	switch {
+	t.noteVolumes()
+	switch why := t.interruption(); {
 	case t.result.Code == CodeNodeBack:
 		return t.nodeIsBack()
 	case t.result.Outcome == fsm.OK:
-		t.Success, t.Setbacks = "the node was fenced and its workloads were released", 0
-		t.Wait = fsm.After(t.now, evictionWait)
-		return t.awaitEviction()
+		return t.released("the node was fenced and its workloads were released")
 	case why != Obstacle{}:
 		return t.giveUp(why)
-	case t.SeenOff:
-		// Time has passed, or the leader has changed: the evidence is gathered anew.
-		return t.do(confirm, Effect{Kind: ConfirmOff, Delay: t.setback()},
-			"the release did not finish ("+t.trouble()+"); checking that the machine is still off")
 	}
-	return t.releaseWorkloads(t.setback(), "the release did not finish ("+t.trouble()+")")
+	return t.releaseAgain()
 }
 
-// awaitEviction keeps an out-of-service node off until its pods have gone: a
-// kubelet that came back first would restart them while their volumes detach.
-func (t *turn) awaitEviction() step {
-	left := t.Wait.Remaining(t.now)
-	if !t.Plan.OutOfService || !t.Plan.Restore || !t.SeenOff || left == 0 || t.interruption() != (Obstacle{}) {
-		return t.restore()
+// noteVolumes records what any release, even one that failed or was lost, may have set going.
+func (t *turn) noteVolumes() {
+	if t.result.Code == CodeAttached {
+		t.Volumes.Waiting = true
 	}
-	return t.do(evict, Effect{Kind: AwaitEviction, Patience: left}, "the node is out of service; keeping it off until its pods have gone")
+	if !t.Plan.OutOfService && (t.result.Code == CodeAttached || t.result.Outcome == fsm.Unknown) {
+		t.Volumes.Tainted = true
+	}
+}
+
+func (t *turn) released(how string) step {
+	t.progress()
+	t.Success, t.Heartbeat = how, cmp.Or(t.result.Value, t.Heartbeat)
+	if t.result.Detail != "" {
+		t.Success += ": " + t.result.Detail
+	}
+	t.Aftermath = Aftermath{Released: t.now, WasReady: t.facts.NodeReady}
+	t.Wait = fsm.After(t.now, evictionWait)
+	return t.awaitEviction()
+}
+
+// releaseAgain follows a release that did not finish. Only so many are tried,
+// since a pod that cannot leave the node needs its machine back.
+func (t *turn) releaseAgain() step {
+	if t.result.Outcome == fsm.Failed && !t.result.Inherited {
+		t.Refusals++
+	}
+	switch unfinished := "the release did not finish (" + t.trouble() + ")"; {
+	case t.Refusals < releaseTries && t.SeenOff:
+		// Time has passed, or the leader has changed: the evidence is gathered anew.
+		return t.do(confirm, Effect{Kind: ConfirmOff, Delay: t.setback()}, unfinished+"; checking that the machine is still off")
+	case t.Refusals < releaseTries:
+		return t.releaseWorkloads(t.setback(), unfinished)
+	}
+	t.progress()
+	if t.result.Code == CodeAnswered {
+		return t.wrongDevice("the agent reported success, and the node's kubelet still answers")
+	}
+	t.Failure = Obstacle{ReasonRefused, "the node was fenced, but not all of its workloads could be released: " + t.trouble()}
+	t.Wait = fsm.After(t.now, evictionWait)
+	return t.awaitEviction()
+}
+
+// awaitEviction keeps the machine off until its volumes are detached and, if it is out
+// of service, its pods have gone: a kubelet that came back first would hold on to both.
+func (t *turn) awaitEviction() step {
+	pods := t.Plan.OutOfService && t.Plan.Restore && t.SeenOff && t.Success != ""
+	switch left := t.Wait.Remaining(t.now); {
+	case !pods && !t.Volumes.Waiting:
+		return t.restore()
+	case t.interruption() != Obstacle{}:
+		return t.endEviction("the remediation was stopped while it waited for them")
+	case t.Volumes.Waiting:
+		return t.do(evict, Effect{Kind: AwaitEviction, Patience: left}, "waiting for Kubernetes to detach the node's volumes")
+	default:
+		return t.do(evict, Effect{Kind: AwaitEviction, Patience: left}, "the node is out of service; keeping it off until its pods have gone")
+	}
 }
 
 func (t *turn) afterEviction() step {
-	if t.result.Outcome == fsm.Unknown {
+	switch t.result.Outcome {
+	case fsm.Unknown:
 		return t.awaitEviction() // The watch was cut short, and its deadline still stands.
+	case fsm.OK:
+		return t.endEviction("")
+	}
+	return t.endEviction(t.trouble())
+}
+
+func (t *turn) endEviction(left string) step {
+	if t.Volumes.Waiting {
+		t.Volumes.Waiting, t.Volumes.At, t.Volumes.Left = false, t.now, left
 	}
 	return t.restore()
+}
+
+func (t *turn) afterLifting() step {
+	if t.result.Outcome != fsm.OK {
+		return t.do(lift, Effect{Kind: LiftTaint, Delay: t.setback()}, "the taint that detaches volumes is not lifted yet: "+t.trouble())
+	}
+	t.progress()
+	t.Volumes.Tainted = false
+	return t.restore()
+}
+
+// String says what has become of the volumes, or nothing if there were none.
+func (v Volumes) String() string {
+	switch {
+	case v.Waiting:
+		return "its volumes are being detached"
+	case v.At.IsZero():
+		return ""
+	case v.Left == "":
+		return "its volumes were detached at " + phrase.Stamp(v.At)
+	}
+	return "its volumes were not all detached at " + phrase.Stamp(v.At) + ": " + v.Left
 }

@@ -2,6 +2,8 @@ package remediation
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"node-orchestrator.dev/orchestrator/fsm"
@@ -11,11 +13,18 @@ import (
 
 func (t *turn) restore() step {
 	t.Obstacle = Obstacle{}
+	if t.Volumes.Waiting {
+		return t.endEviction("the release did not finish")
+	}
+	if t.Volumes.Tainted {
+		return t.do(lift, Effect{Kind: LiftTaint}, "lifting the taint that detaches volumes")
+	}
 	if t.Indebted() && t.excused() {
 		t.Power = Forgiven
 		t.Stuck = "an operator cancelled the power-on"
 		if t.nodeGone() {
 			t.Stuck = "its Node was deleted, and the address may have been reused"
+			t.Orphaned = !t.facts.Forgiven && !t.facts.Unplugged
 		} else if t.facts.Unplugged {
 			t.Stuck = "an operator has powered it off by hand"
 		}
@@ -69,11 +78,15 @@ func (t *turn) afterPowerOn() step {
 		return t.restore()
 	}
 	t.OnFailed = t.result.Outcome == fsm.Failed || t.result.Outcome == fsm.NotRun
+	t.OnSent = t.OnSent || !t.sentNothing()
 	if !t.result.Inherited {
 		t.PowerOns++
 	}
 	if t.result.Outcome == fsm.OK {
 		return t.readPower(min(onPatience, t.Plan.Timeout))
+	}
+	if t.Stuck != "" && t.wanted() {
+		return t.giveWay()
 	}
 	t.LastDetail = t.trouble()
 	return t.readPower(0)
@@ -97,9 +110,16 @@ func (t *turn) afterReading() step {
 		if t.PowerOns == 0 {
 			return t.switchOn()
 		}
+		if t.OnFailed {
+			return t.stuck("fenced, still off: the power-on failed: " + t.LastDetail)
+		}
 		return t.stuck("fenced, still off: the device has not obeyed the power-on")
-	case t.result.Inherited:
+	case t.result.Inherited && watching:
 		return t.readPower(0)
+	case t.result.Inherited:
+		return t.readPower(t.record.Effect.Patience)
+	case t.Stuck != "" && t.wanted():
+		return t.giveWay()
 	case t.Power == InDoubt && (t.facts.Deleting || t.LateOff.Remaining(t.now) == 0):
 		// Every command reported failure, and the device does not answer. Holding
 		// on would keep another remediation, by another device, from the node.
@@ -134,6 +154,9 @@ func (t *turn) stuck(why string) step {
 }
 
 func (t *turn) betweenRestores() step {
+	if t.wanted() && !t.excused() {
+		return t.giveWay()
+	}
 	if t.Wait.Remaining(t.now) == 0 || t.excused() || t.Power == InDoubt && t.facts.Deleting {
 		return t.restore()
 	}
@@ -143,6 +166,7 @@ func (t *turn) betweenRestores() step {
 // finish gives up the claim, once nothing of ours can still affect the machine.
 func (t *turn) finish() step {
 	t.Announced = true
+	t.progress()
 	if t.Stray != "" {
 		return t.waitOut() // It could cross the next holder's commands.
 	}
@@ -157,8 +181,28 @@ func (t *turn) finish() step {
 		}
 	}
 	t.Claim, t.Wait, t.LateOff, t.Unwatched = false, fsm.Deadline{}, fsm.Deadline{}, 0
-	if t.Success != "" {
-		return t.to(succeed, t.Success)
+	return t.conclude("")
+}
+
+// conclude enters the state of the run's outcome, or stays in it.
+func (t *turn) conclude(news string) step {
+	event, outcome := succeed, t.Success
+	if outcome == "" {
+		event, outcome = fail, t.Failure.Message
 	}
-	return t.to(fail, t.Failure.Message)
+	parts := slices.DeleteFunc([]string{outcome, t.Volumes.String(), news}, func(part string) bool { return part == "" })
+	return t.to(event, strings.Join(parts, "; "))
+}
+
+// fallback is the power-on that the commit of a control-plane node's off has authorised.
+func fallback(record Record, result *fsm.Result) *Effect {
+	d := record.Data
+	unsent := record.State == Fencing && result != nil && sentNothing(*result) && !d.Indebted()
+	if !d.Plan.Fallback || !MayBeOff(record) || unsent || record.State == GivingWay || record.State == Suspended {
+		return nil
+	}
+	if d.SeenOff {
+		return &Effect{Kind: FallbackOn}
+	}
+	return &Effect{Kind: FallbackOn, Patience: lateOffWindow}
 }

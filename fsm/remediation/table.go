@@ -1,5 +1,5 @@
 // Package remediation decides how one node is fenced: power off, see it off,
-// release its workloads, power on, see it on.
+// release its workloads, see its volumes detached, power on, see it on.
 //
 // The do-nothing cases are spelt out, because a mistake here cuts the power
 // twice or frees a volume that is still being written.
@@ -14,16 +14,19 @@ const (
 	Waiting          fsm.State = "Waiting"          // for the ledger, or for the standby
 	Fencing          fsm.State = "Fencing"          // * off, or the agent's own reboot
 	Confirming       fsm.State = "Confirming"       // * reading the power state, hoping for off
-	WatchingLease    fsm.State = "WatchingLease"    // * said to be off, but the kubelet may yet renew its Lease
+	WatchingLease    fsm.State = "WatchingLease"    // * said to be off, but the kubelet may yet show a sign of life
 	AwaitingRetry    fsm.State = "AwaitingRetry"    // between two attempts
 	AwaitingBoot     fsm.State = "AwaitingBoot"     // a reboot may have happened; a new boot ID would tell
 	Releasing        fsm.State = "Releasing"        // * deleting pods, or adding the out-of-service taint
-	AwaitingEviction fsm.State = "AwaitingEviction" // * holding power-on while Kubernetes removes the pods
+	AwaitingEviction fsm.State = "AwaitingEviction" // * holding power-on while Kubernetes removes the pods and detaches the volumes
+	LiftingTaint     fsm.State = "LiftingTaint"     // * removing the taint that had the volumes detached
 	Quiescing        fsm.State = "Quiescing"        // * waiting out another replica's command
 	PoweringOn       fsm.State = "PoweringOn"       // *
 	Restoring        fsm.State = "Restoring"        // * reading the power state, hoping for on
 	WatchingPower    fsm.State = "WatchingPower"    // * on, but an off command may yet take effect
 	AwaitingRestore  fsm.State = "AwaitingRestore"  // between two tries at restoring power
+	GivingWay        fsm.State = "GivingWay"        // * waiting out our own power-on, before another remediation gets the node
+	Suspended        fsm.State = "Suspended"        // the power-on is owed, and waits for the node's other remediations
 	AwaitingReturn   fsm.State = "AwaitingReturn"   // a rebooted control-plane node still looks Ready
 	Succeeded        fsm.State = "Succeeded"
 	Failed           fsm.State = "Failed"
@@ -42,6 +45,9 @@ const (
 	awaitBoot  fsm.Event = "awaitBoot"
 	release    fsm.Event = "release"
 	evict      fsm.Event = "evict"
+	lift       fsm.Event = "lift"
+	giveWay    fsm.Event = "giveWay"
+	suspend    fsm.Event = "suspend"
 	quiesce    fsm.Event = "quiesce"
 	powerOn    fsm.Event = "powerOn"
 	readPower  fsm.Event = "readPower"
@@ -59,10 +65,12 @@ func Machine() fsm.Machine[Data, Facts, Effect] {
 	return fsm.Machine[Data, Facts, Effect]{
 		Name:   "remediation",
 		Table:  table,
+		Format: 2,
 		Decide: decide,
-		// Killed halfway, the agent's own reboot leaves the machine off, and
-		// on a control-plane node there may be no API left to notice.
+		// Killed halfway, the agent's own reboot leaves the machine off.
 		MustFinish: func(e Effect) bool { return e.Kind == Reboot },
+		Fallback:   fallback,
+		Owes:       MayBeOff,
 	}
 }
 
@@ -71,12 +79,12 @@ var table = newTable()
 func newTable() *fsm.Table {
 	with := func(base []fsm.State, more ...fsm.State) []fsm.State { return append(more, base...) }
 	var (
-		// Only these lead to a destructive command, and none of them follows
-		// once the machine has been seen off: that is "no second power cycle".
+		// Only these lead to a destructive command, and none does once the
+		// machine has been seen off: that is "no second power cycle".
 		beforeFence = []fsm.State{Pending, Invalid, Waiting, AwaitingRetry, AwaitingBoot}
 		// Wherever the run ends, it ends by way of restoring power.
-		running = with(beforeFence, Fencing, Confirming, WatchingLease, Releasing, AwaitingEviction, Quiescing,
-			PoweringOn, Restoring, WatchingPower, AwaitingRestore)
+		running = with(beforeFence, Fencing, Confirming, WatchingLease, Releasing, AwaitingEviction, LiftingTaint, Quiescing,
+			PoweringOn, Restoring, WatchingPower, AwaitingRestore, GivingWay, Suspended)
 	)
 	t, err := fsm.NewTable(Pending,
 		fsm.Row{Event: reject, From: beforeFence, To: Invalid},
@@ -85,18 +93,22 @@ func newTable() *fsm.Table {
 		fsm.Row{Event: confirm, From: []fsm.State{Fencing, Confirming, WatchingLease, Releasing, Quiescing}, To: Confirming},
 		fsm.Row{Event: watchLease, From: []fsm.State{Pending, Confirming, WatchingLease}, To: WatchingLease},
 		fsm.Row{Event: retry, From: []fsm.State{Fencing, Confirming, Quiescing, AwaitingRetry}, To: AwaitingRetry},
-		fsm.Row{Event: awaitBoot, From: []fsm.State{Fencing, Confirming, Quiescing, AwaitingBoot}, To: AwaitingBoot},
+		fsm.Row{Event: awaitBoot, From: []fsm.State{Fencing, Confirming, WatchingLease, Quiescing, AwaitingBoot}, To: AwaitingBoot},
 		fsm.Row{Event: release, From: []fsm.State{Fencing, Confirming, WatchingLease, Releasing}, To: Releasing},
 		fsm.Row{Event: evict, From: []fsm.State{Releasing, AwaitingEviction}, To: AwaitingEviction},
+		fsm.Row{Event: lift, From: []fsm.State{Confirming, WatchingLease, Releasing, AwaitingEviction, LiftingTaint, AwaitingBoot},
+			To: LiftingTaint},
 		fsm.Row{Event: quiesce, From: running, To: Quiescing},
-		fsm.Row{Event: powerOn, From: []fsm.State{Pending, Confirming, WatchingLease, Releasing, AwaitingEviction, Quiescing,
-			Restoring, WatchingPower, AwaitingRestore}, To: PoweringOn},
+		fsm.Row{Event: powerOn, From: []fsm.State{Pending, Confirming, WatchingLease, Releasing, AwaitingEviction, LiftingTaint,
+			Quiescing, AwaitingBoot, Restoring, WatchingPower, AwaitingRestore, GivingWay, Suspended}, To: PoweringOn},
 		fsm.Row{Event: readPower, From: running, To: Restoring},
 		fsm.Row{Event: watchPower, From: []fsm.State{Restoring, WatchingPower}, To: WatchingPower},
 		fsm.Row{Event: backOff, From: []fsm.State{Restoring, WatchingPower, AwaitingRestore}, To: AwaitingRestore},
+		fsm.Row{Event: giveWay, From: []fsm.State{PoweringOn, Restoring, WatchingPower, AwaitingRestore, GivingWay}, To: GivingWay},
+		fsm.Row{Event: suspend, From: []fsm.State{GivingWay, Suspended}, To: Suspended},
 		fsm.Row{Event: awaitNode, From: with(running, AwaitingReturn), To: AwaitingReturn},
-		fsm.Row{Event: succeed, From: with(running, AwaitingReturn), To: Succeeded},
-		fsm.Row{Event: fail, From: with(running, AwaitingReturn), To: Failed},
+		fsm.Row{Event: succeed, From: with(running, AwaitingReturn, Succeeded), To: Succeeded},
+		fsm.Row{Event: fail, From: with(running, AwaitingReturn, Failed), To: Failed},
 		fsm.Row{Event: cleanUp, From: []fsm.State{Succeeded, Failed, CleaningUp}, To: CleaningUp},
 		fsm.Row{Event: remove, From: []fsm.State{CleaningUp}, To: Removed},
 	)

@@ -70,7 +70,7 @@ func TestRule05AnOperatorsWordNeedsSilence(t *testing.T) {
 	listening().then(ok(CodeAlive), Failed).failsWith(ReasonAlive)
 	listening().then(failed(), WatchingLease).then(lost(true), WatchingLease).then(&fsm.Result{Outcome: fsm.OK, Inherited: true}, WatchingLease)
 	listening().then(ok(""), Releasing).then(ok(CodeAlive), Failed).failsWith(ReasonAlive)
-	listening().then(ok(""), Releasing).then(lost(true), Releasing).then(ok(""), Succeeded)
+	listening().then(ok(""), Releasing).then(lost(true), Releasing).then(ok(""), LiftingTaint).then(ok(""), Succeeded)
 
 	r := listening()
 	r.facts.Node.UID = "another"

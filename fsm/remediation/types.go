@@ -37,6 +37,10 @@ type Plan struct {
 	// Restore says that we must, and can, see to it that the machine ends up on.
 	Restore      bool `json:"restore,omitempty"`
 	OutOfService bool `json:"outOfService,omitempty"`
+	// Fallback authorises the power-on along with the off, which may cost the cluster its API server.
+	Fallback bool `json:"fallback,omitempty"`
+	// Fabric says that the device cuts the machine off from something, and leaves it running.
+	Fabric bool `json:"fabric,omitempty"`
 
 	MaxAttempts int           `json:"maxAttempts"`
 	Interval    time.Duration `json:"interval"`
@@ -79,7 +83,31 @@ const (
 	reasonRival        = "OtherControllerRunning"
 	ReasonAlive        = "NodeStillRunning"
 	reasonNotOn        = "PowerOnFailed"
+	ReasonKnownWrong   = "DeviceKnownWrong"
+	ReasonRefused      = "ReleaseRefused"
+	ReasonRestored     = "RestoredFromBackup"
 )
+
+// Volumes is what has become of the volumes that were attached to the node. It is zero if there were none.
+type Volumes struct {
+	// Tainted says that the taint which has Kubernetes detach them may be on the Node.
+	Tainted bool `json:"tainted,omitempty"`
+	// Waiting says that they have yet to be seen detached, or given up on.
+	Waiting bool `json:"waiting,omitempty"`
+	// At is when the wait ended, and Left what was still attached then.
+	At   time.Time `json:"at,omitzero"`
+	Left string    `json:"left,omitempty"`
+}
+
+// Aftermath is the watch for a node that turns out to have outlived the release of its workloads.
+type Aftermath struct {
+	// Released is when they were released, and WasReady whether the Node still looked Ready then.
+	Released time.Time `json:"released,omitzero"`
+	WasReady bool      `json:"wasReady,omitempty"`
+	// Stirred says that its Lease has been renewed since, and Survived that this was the old boot's doing.
+	Stirred  bool `json:"stirred,omitempty"`
+	Survived bool `json:"survived,omitempty"`
+}
 
 // Data is everything that a remediation remembers.
 type Data struct {
@@ -90,7 +118,7 @@ type Data struct {
 	Origin Origin    `json:"origin,omitzero"`
 	// Errand is set if the run is not a fence.
 	Errand Errand `json:"errand,omitempty"`
-	// Heartbeat is the last renewal of the node's Lease, as the operator who pulled the plug saw it.
+	// Heartbeat is the last renewal of the node's Lease that we, or the operator who pulled the plug, have seen.
 	Heartbeat string `json:"heartbeat,omitempty"`
 	// Adopted says that another controller began this run, and left its taints for us to remove.
 	Adopted bool `json:"adopted,omitempty"`
@@ -111,9 +139,15 @@ type Data struct {
 	SeenOff  bool `json:"seenOff,omitempty"`
 	// Stray is a command of another replica that may still be running.
 	Stray Kind `json:"stray,omitempty"`
+	// Cycled says that a term has ended since the latest attempt, so that its fallback may have powered the machine on.
+	Cycled bool `json:"cycled,omitempty"`
 
 	// Fenced says that there was evidence enough to release the workloads.
 	Fenced bool `json:"fenced,omitempty"`
+	// Refusals counts the releases that left a workload behind.
+	Refusals  int       `json:"refusals,omitempty"`
+	Volumes   Volumes   `json:"volumes,omitzero"`
+	Aftermath Aftermath `json:"aftermath,omitzero"`
 	// Success, once set, says how the run reached its goal.
 	Success string `json:"success,omitempty"`
 	// Failure, once set, says why it did not. It is Announced only when power
@@ -128,8 +162,13 @@ type Data struct {
 	PowerOns int `json:"powerOns,omitempty"`
 	// OnFailed says that the latest of them failed or could not start.
 	OnFailed bool `json:"onFailed,omitempty"`
-	// Setbacks counts the tries of a harmless step that failed in a row.
-	Setbacks int `json:"setbacks,omitempty"`
+	// OnSent says that a power-on may have reached the device, and may yet take effect.
+	OnSent bool `json:"onSent,omitempty"`
+	// Orphaned says that the debt ended with the Node, and that no person has agreed to that.
+	Orphaned bool `json:"orphaned,omitempty"`
+	// Setbacks counts the tries of a harmless step that failed in a row, and Trouble says how the latest did.
+	Setbacks int    `json:"setbacks,omitempty"`
+	Trouble  string `json:"trouble,omitempty"`
 
 	// Wait ends the current state.
 	Wait fsm.Deadline `json:"wait,omitzero"`
@@ -142,6 +181,22 @@ type Data struct {
 
 // Indebted reports whether we may have cut power that we have yet to restore.
 func (d Data) Indebted() bool { return d.Power == Owed || d.Power == InDoubt }
+
+// Stalled reports a step that has failed so often that it needs a person. It is still being tried.
+func Stalled(record Record) bool {
+	return record.Data.Setbacks >= stalledAfter && record.State != Waiting && record.State != Invalid
+}
+
+// MayBeOff reports that the machine would perhaps stay off, were this the run's last record.
+func MayBeOff(record Record) bool {
+	d := record.Data
+	return d.Indebted() || record.State == Fencing && (d.Plan.Restore || d.Plan.Command == Reboot)
+}
+
+// Watchful reports that a sign of life from the boot that was fenced would be news.
+func (d Data) Watchful() bool {
+	return !d.Aftermath.Released.IsZero() && !d.Aftermath.Survived && !d.Plan.Fabric && d.Target.BootID != ""
+}
 
 // Facts is what the world looks like now.
 type Facts struct {
@@ -158,6 +213,13 @@ type Facts struct {
 	// Rival says which other controller serves these objects, if one does.
 	Rival string
 
+	// Copied says that the object came with the checkpoint of another.
+	Copied bool
+	// Others is what the node's other remediations want. It is only gathered while a power-on is stuck.
+	Others Others
+	// Renewal is that of the node's Lease, if the boot that was fenced may have
+	// made it since the release. It is only gathered for a run that is over and Watchful.
+	Renewal string
 	// Errand and Heartbeat are what the object asks for.
 	Errand    Errand
 	Heartbeat string
@@ -174,8 +236,18 @@ type Facts struct {
 	Plan    Plan
 	Problem Obstacle
 	Block   Obstacle
+	// Wrong says why the device is known to be another machine's, if it is.
+	Wrong string
 	// Earlier is what the status says of an object that is Unattempted.
 	Earlier Earlier
+}
+
+// Others is what a node's other remediations want of it.
+type Others struct {
+	// Waiting says that one cannot fence the node while we hold it, and Owing that one cannot send its own power-on.
+	Waiting, Owing bool
+	// Holding says that one has the node, or has left its machine off on purpose.
+	Holding bool
 }
 
 // Earlier is the outcome of a run that another controller made, or whose
@@ -215,16 +287,20 @@ const (
 	Reboot   Kind = "reboot"
 	PowerOn  Kind = "power on"
 	// ConfirmOff, ConfirmOn and WatchPower read the power state until it is
-	// off, on and off respectively. ConfirmOff then looks at the node's Lease.
+	// off, on and off respectively. ConfirmOff then looks at the node's Lease and its kubelet's port.
 	ConfirmOff Kind = "confirm off"
 	ConfirmOn  Kind = "confirm on"
 	WatchPower Kind = "watch power"
-	// WatchLease watches the node's Lease for a renewal period, then reads the power state again.
+	// WatchLease gives the kubelet time to answer or to renew its Lease, then reads the power state again.
 	WatchLease Kind = "watch lease"
 	// WatchSilence watches the node's Lease for a renewal period, and asks no device.
-	WatchSilence  Kind = "watch for silence"
-	Release       Kind = "release workloads"
+	WatchSilence Kind = "watch for silence"
+	Release      Kind = "release workloads"
+	// AwaitEviction waits for the node's volumes to be detached and, if it is out of service, for its pods to go.
 	AwaitEviction Kind = "await eviction"
+	LiftTaint     Kind = "lift the detach taint"
+	// FallbackOn powers the machine on if it is off while the API server does not answer.
+	FallbackOn Kind = "power on without the API server"
 	// Quiesce only waits, on the monotonic clock.
 	Quiesce Kind = "quiesce"
 	Untaint Kind = "remove taints"
@@ -243,12 +319,18 @@ type Effect struct {
 
 func (e Effect) String() string { return string(e.Kind) }
 
-// The codes of results.
+// The codes of results. With each that begins with off, and with a release, the Value is the Lease's last renewal.
 const (
 	CodeOn  = "on"
 	CodeOff = "off"
-	// CodeLeaseFresh is off, with a Lease too young to prove anything. Detail is its renewal.
+	// CodeLeaseFresh is off, with a Lease too young to prove anything.
 	CodeLeaseFresh = "off, lease fresh"
+	// CodePortOpen is off, while something accepts connections on the kubelet's port.
+	CodePortOpen = "off, kubelet port open"
+	// CodeAnswered is a kubelet that answered on its port, although its machine should be off.
+	CodeAnswered = "kubelet answered"
+	// CodeAttached is a release, finished or not, from a node that has volumes.
+	CodeAttached = "volumes attached"
 	// CodeLeaseUnread is off, with a Lease that could not be read.
 	CodeLeaseUnread = "off, lease unread"
 	// CodeAlive is a Lease that was renewed while the device said off.

@@ -88,7 +88,8 @@ func opensWhole[D, O, E any](t *testing.T, machine fsm.Machine[D, O, E], states 
 
 func TestStoredCheckpointsOpenWhole(t *testing.T) {
 	opensWhole(t, remediation.Machine(), `Pending Invalid Waiting Fencing Confirming WatchingLease AwaitingRetry AwaitingBoot Releasing AwaitingEviction
-		Quiescing PoweringOn Restoring WatchingPower AwaitingRestore AwaitingReturn Succeeded Failed CleaningUp Removed`)
+		Quiescing PoweringOn Restoring WatchingPower AwaitingRestore AwaitingReturn Succeeded Failed CleaningUp Removed
+		LiftingTaint GivingWay Suspended`)
 	opensWhole(t, health.Machine(), "New Disabled Paused Acting CoolingDown Storm Holding Remediating Watching")
 	opensWhole(t, update.Machine(), "Idle Stabilizing Waiting Preparing Performing Excluding Draining Rebooting Verifying Soaking")
 	opensWhole(t, rollout.Machine(), "Idle Rolling Halted")
@@ -142,6 +143,8 @@ func TestFormat1WordsKeepTheirSpelling(t *testing.T) {
 			"on|off|off, lease fresh|off, lease unread|lease renewed"},
 		{spell(remediation.CodeTimedOut, remediation.CodeUntouched, remediation.CodeUnanswered, remediation.CodeNodeBack),
 			"timed out|nothing sent|timed out, nothing sent|node is back"},
+		{spell(remediation.LiftTaint, remediation.CodePortOpen, remediation.CodeAnswered, remediation.CodeAttached),
+			"lift the detach taint|off, kubelet port open|kubelet answered|volumes attached"},
 		{spell(health.Create, health.Count, health.TimeOut, health.Delay, health.Flag, health.Delete, health.Release, health.Quarantine),
 			"create|count|time out|delay|flag|delete|release|quarantine"},
 		{spell(update.Drain, update.ReleaseLease, update.LeaseTaken), "drain|release the Lease|LeaseTaken"},

@@ -16,6 +16,8 @@ import (
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
 	"node-orchestrator.dev/orchestrator/internal/admin/view"
 	"node-orchestrator.dev/orchestrator/internal/devicecheck/report"
+	"node-orchestrator.dev/orchestrator/internal/engine"
+	"node-orchestrator.dev/orchestrator/internal/incident"
 	"node-orchestrator.dev/orchestrator/internal/phrase"
 	"node-orchestrator.dev/orchestrator/internal/workflow/health"
 	"node-orchestrator.dev/orchestrator/internal/workflow/remediation"
@@ -38,6 +40,8 @@ type World struct {
 	Nodes        []*corev1.Node
 	Checks       []health.Inspection
 	Remediations []Remediation
+	Incidents    []incident.Incident
+	Stalls       []engine.Stall
 	// Rollouts are in the order of their names.
 	Rollouts []update.Inspection
 }

@@ -31,6 +31,11 @@ func (e *Explainer) Node(ctx context.Context, name string) (view.Explanation, er
 	found := past.enrich(s.findings(nil, name, node))
 	x := view.Explanation{Timeline: past.timeline()}
 	x.Brief, x.Attention = s.sumUp(name, node, found)
+	for _, a := range s.besideRecords() {
+		if slices.Contains(a.Nodes, name) {
+			x.Attention = append(x.Attention, a)
+		}
+	}
 	for _, f := range found {
 		f.WaitingFor = strings.TrimPrefix(f.WaitingFor, "waiting for ")
 		x.Workflows, x.Attention = append(x.Workflows, f.Account), append(x.Attention, f.shared...)
@@ -106,7 +111,7 @@ func (s *scene) plainly(name string, node *corev1.Node, found []finding) (f find
 	case node == nil:
 		f.state, f.Reason, f.clause = view.Unknown, notReady, "is not a Node of this cluster"
 	case health.Quarantined(node):
-		f.state, f.clause = view.Quarantined, "is quarantined, since it kept failing after being fenced, and is left alone until a person lifts that"
+		f.state, f.clause = view.Quarantined, "is quarantined, since it kept failing after being fenced, and is kept out of service until a person lifts that"
 		if limit := s.Policy.FenceLimit; limit != nil {
 			f.clause = "is quarantined, since it failed again after " + phrase.Count(int(limit.Count), "fence") + " within " + limit.Period
 		}

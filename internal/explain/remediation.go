@@ -1,6 +1,8 @@
 package explain
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -72,11 +74,14 @@ func describeForeign(f *finding, r Remediation) {
 	}
 }
 
+// unrecorded are the reasons that only the status of a remediation can give.
+var unrecorded = []string{"CheckpointUnreadable", remediation.ReasonNoRoom}
+
 func describeUnstarted(f *finding, r Remediation) {
 	f.state, f.State, f.Reason, f.Since = view.Fencing, string(machine.Pending), "Pending", r.CreationTimestamp.Time
 	f.Summary, f.clause = "it has not been looked at yet", "is about to be fenced"
-	if c := meta.FindStatusCondition(r.Status.Conditions, fencing.ConditionProcessing); c != nil && c.Reason == "CheckpointUnreadable" {
-		f.state, f.Reason, f.Summary, f.clause = view.Stuck, c.Reason, c.Message, "has a remediation whose checkpoint cannot be read"
+	if c := meta.FindStatusCondition(r.Status.Conditions, fencing.ConditionProcessing); c != nil && slices.Contains(unrecorded, c.Reason) {
+		f.state, f.Reason, f.Summary, f.clause = view.Stuck, c.Reason, c.Message, "has a remediation whose checkpoint cannot be used"
 		f.need(c.Reason, c.Message, r.kubectl("describe"))
 	}
 }
@@ -97,7 +102,7 @@ func describeRun(f *finding, r Remediation, namespace, name string, node *corev1
 	}
 
 	switch {
-	case d.Errand != "":
+	case d.Errand != "" && !machine.Stalled(*record):
 		describeErrand(f, record, node != nil && kube.Ready(node))
 	case record.State == machine.Invalid:
 		f.state, f.Reason, f.clause = view.Stuck, d.Obstacle.Reason, "cannot be fenced: "+d.Obstacle.Message
@@ -116,6 +121,9 @@ func describeRun(f *finding, r Remediation, namespace, name string, node *corev1
 	case d.Indebted() && d.Stuck != "":
 		f.state, f.Reason, f.clause = view.Stuck, "PowerOnStuck", "is not powered on again: "+d.Stuck
 		f.need(f.Reason, d.Stuck+". Power-on is being retried; see to the machine, or give that up", command("forgive", name))
+	case machine.Stalled(*record):
+		f.state, f.Reason, f.clause = view.Stuck, noProgress, "has a remediation that makes no progress: "+d.Trouble
+		f.need(f.Reason, "its remediation makes no progress, and is still being tried: "+d.Trouble, command("explain", name))
 	case record.State == machine.Succeeded, record.State == machine.Failed:
 		describeEnd(f, r, name, node != nil && kube.Ready(node), node == nil)
 	case record.State == machine.CleaningUp, record.State == machine.Removed:
@@ -131,6 +139,12 @@ func describeEnd(f *finding, r Remediation, name string, ready, gone bool) {
 	switch {
 	case d.Failure.Reason == machine.ReasonUnplugged:
 		f.state, f.Reason = "", d.Failure.Reason // The errand that released the workloads tells the rest.
+	case d.Failure.Reason == machine.ReasonRefused && !ready && !gone:
+		f.state, f.Reason, f.clause = view.Stuck, d.Failure.Reason, "still has workloads: "+d.Failure.Message
+		f.need(f.Reason, d.Failure.Message, command("retry", name))
+	case d.Failure.Reason == machine.ReasonRefused:
+		f.state, f.Reason, f.clause = view.Recovering, d.Failure.Reason, "kept some workloads: "+d.Failure.Message
+		f.need(f.Reason, d.Failure.Message, r.kubectl("delete"))
 	case d.Success == "" && (ready || gone):
 		f.state, f.Reason, f.clause = view.Recovering, d.Failure.Reason, "was not fenced: "+d.Failure.Message
 	case d.Success == "":
@@ -154,7 +168,13 @@ func describeEnd(f *finding, r Remediation, name string, ready, gone bool) {
 	if f.state == view.Off {
 		f.Next = "nothing, until the machine is powered on: " + command("power-on", name)
 	}
-	if d.Failure.Reason == machine.ReasonWrongDevice {
+	if volumes := d.Volumes.String(); volumes != "" && f.state != "" {
+		f.clause += "; " + volumes
+	}
+	if d.Volumes.Left != "" && !ready && !gone {
+		f.need(remediation.ReasonStillAttached, d.Volumes.String(), shell("kubectl", "get", "volumeattachments"))
+	}
+	if d.Failure.Reason == machine.ReasonWrongDevice || d.Failure.Reason == machine.ReasonKnownWrong && !ready {
 		f.state, f.attention = view.Stuck, nil
 		f.need(d.Failure.Reason, d.Failure.Message, command("bmc", name))
 	}

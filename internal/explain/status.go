@@ -39,6 +39,7 @@ func (e *Explainer) Status(ctx context.Context) (view.Status, error) {
 			})
 		}
 	}
+	status.Attention = append(status.Attention, s.besideRecords()...)
 	s.survey(&status)
 	for _, p := range s.policies {
 		status.Rollouts, status.Attention = append(status.Rollouts, p.summary()), append(status.Attention, p.attention()...)

@@ -29,12 +29,14 @@ func nextStep(record *machine.Record) string {
 		return "release the workloads once the machine is certainly off"
 	case machine.AwaitingRetry, machine.AwaitingBoot:
 		return fmt.Sprintf("attempt %d of %d", d.Attempts+1, cmp.Or(d.Plan.MaxAttempts, 1))
-	case machine.Releasing, machine.AwaitingEviction:
+	case machine.Releasing, machine.AwaitingEviction, machine.LiftingTaint:
 		return afterRelease
 	case machine.Quiescing:
 		return "read the power state"
 	case machine.PoweringOn:
 		return "check that the machine is on"
+	case machine.GivingWay, machine.Suspended:
+		return "try again to restore power, once the node's other remediation is done"
 	case machine.AwaitingRestore:
 		return "try again to restore power"
 	case machine.Restoring, machine.WatchingPower:

@@ -8,6 +8,7 @@ import (
 
 	"node-orchestrator.dev/orchestrator/actions/fence"
 	"node-orchestrator.dev/orchestrator/fsm/remediation"
+	"node-orchestrator.dev/orchestrator/internal/incident"
 )
 
 // Fencing holds the instruments of fence commands and remediations.
@@ -53,6 +54,20 @@ func (m *Metrics) NewFencing(records func() []remediation.Record) *Fencing {
 			Name: prefix + "machines_left_off_total", Help: "Remediations that ended with the machine perhaps off against their action.",
 		}),
 	}
+}
+
+// WatchIncidents shows what a person has yet to acknowledge.
+func (m *Metrics) WatchIncidents(list func() []incident.Incident) {
+	desc := prometheus.NewDesc(prefix+"incidents", "Incidents that nobody has acknowledged, by reason.", []string{"reason"}, nil)
+	m.Registry.MustRegister(collector{[]*prometheus.Desc{desc}, func(out chan<- prometheus.Metric) {
+		counts := map[string]float64{incident.MachineLeftOff: 0, incident.ReleasedWhileRunning: 0}
+		for _, i := range list() {
+			counts[i.Reason]++
+		}
+		for reason, count := range counts {
+			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, count, reason)
+		}
+	}})
 }
 
 // Command records one run of an agent or driver.

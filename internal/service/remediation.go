@@ -2,9 +2,11 @@ package service
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
+	storageclient "k8s.io/client-go/kubernetes/typed/storage/v1"
 
 	"node-orchestrator.dev/orchestrator/actions/node"
 	"node-orchestrator.dev/orchestrator/fsm"
@@ -12,6 +14,7 @@ import (
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
 	"node-orchestrator.dev/orchestrator/informers"
 	"node-orchestrator.dev/orchestrator/internal/engine"
+	"node-orchestrator.dev/orchestrator/internal/incident"
 	"node-orchestrator.dev/orchestrator/internal/kube"
 	"node-orchestrator.dev/orchestrator/internal/workflow/remediation"
 )
@@ -27,6 +30,8 @@ type remediations struct {
 	// loop is nil if the workflow is off.
 	loop   *engine.Loop[machine.Data, machine.Facts, machine.Effect]
 	states *states
+	// incidents is nil on a standby.
+	incidents atomic.Pointer[incident.Book]
 }
 
 func newRemediations(s *service) *remediations {
@@ -61,6 +66,7 @@ func (r *remediations) watch() workflow {
 			r.fencing.Transition(previous, next)
 		},
 	}
+	r.metrics.WatchIncidents(func() []incident.Incident { return r.outstanding(context.Background()) })
 	r.nodes.OnChange(func(name string, _, _ *corev1.Node) {
 		for _, cr := range r.crs.OnNode(name) {
 			r.loop.Wake(informers.Key(cr))
@@ -119,8 +125,16 @@ func (r *remediations) lagging(epoch uint64) func() bool {
 }
 
 func (r *remediations) lead(ctx context.Context, t term) error {
+	storage, err := storageclient.NewForConfigAndClient(r.clients.Config, r.clients.HTTP)
+	if err != nil {
+		return err
+	}
+	book := &incident.Book{Client: r.clients.Core.ConfigMaps(r.Namespace)}
+	r.incidents.Store(book)
+	defer r.incidents.Store(nil)
 	ports := &remediation.Workflow{
-		Caches: r.cluster, API: r.cluster, Nodes: node.Actions{Core: r.clients.Core, Cached: r.nodes.Get}, Devices: r.devices,
+		Caches: r.cluster, API: r.cluster, Nodes: node.Actions{Core: r.clients.Core, Storage: storage, Cached: r.nodes.Get},
+		Devices: r.devices, Findings: r.checker, Incidents: book,
 		Ledger: t.ledger, Leader: r.elector, Events: r.events, Clock: kube.Clock{}, Log: r.loop.Log,
 		OwnNode: r.NodeName, LegacyTaint: r.LegacyTaint, Rival: r.fencingRival, Policy: r.policy.Spec, Crowded: r.clients.Traffic.Crowded,
 		Lagging: r.lagging(t.ledger.Epoch()),
@@ -143,4 +157,23 @@ func (r *remediations) lead(ctx context.Context, t term) error {
 		}
 		return append(keys, rest...)
 	})
+}
+
+// outstanding lists the incidents that nobody has acknowledged, on the leader, and drops those that have mended themselves.
+func (r *remediations) outstanding(ctx context.Context) []incident.Incident {
+	book := r.incidents.Load()
+	if book == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, cachePatience)
+	defer cancel()
+	mended := func(i incident.Incident) bool { return i.Mended(r.nodes.Get(i.Node)) }
+	all, err := book.List(ctx)
+	if slices.ContainsFunc(all, mended) {
+		err = book.Remove(ctx, mended)
+	}
+	if err != nil {
+		r.Log.Warn("cannot bring the incidents up to date", "error", err)
+	}
+	return slices.DeleteFunc(all, mended)
 }

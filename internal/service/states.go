@@ -63,7 +63,7 @@ func (s *states) recount(node string) (changed bool) {
 	for _, p := range s.byNode[node] {
 		switch p.state {
 		case machine.Succeeded, machine.Failed, machine.CleaningUp, machine.Removed:
-		case machine.Invalid, machine.Waiting, machine.AwaitingRestore:
+		case machine.Invalid, machine.Waiting, machine.AwaitingRestore, machine.Suspended:
 			unfinished = true // These may last for days, which must not stop the checks of a whole switch.
 		default:
 			unfinished, using = true, true

@@ -2,14 +2,12 @@ package takeover
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
-	"node-orchestrator.dev/orchestrator/informers"
 	"node-orchestrator.dev/orchestrator/internal/kube"
 	"node-orchestrator.dev/orchestrator/internal/takeover/request"
 	"node-orchestrator.dev/orchestrator/internal/workflow/remediation"
@@ -93,36 +91,3 @@ func (o *Operator) ask(ctx context.Context, name string, kind request.Kind, warn
 }
 
 func deleting(cr *remediation.CR) bool { return cr.DeletionTimestamp != nil }
-
-func indebted(cr *remediation.CR) bool {
-	record := remediation.RecordOf(cr)
-	return record != nil && record.Data.Indebted()
-}
-
-// Forgive lets a node's remediation end without having restored the power.
-func (o *Operator) Forgive(ctx context.Context, name string) (Outcome, error) {
-	crs, err := o.remediations(ctx, name, "")
-	if err != nil {
-		return Outcome{}, err
-	}
-	i := slices.IndexFunc(crs, indebted) // A debt holds the node's claim, so there is at most one.
-	if i < 0 {
-		return refuse("no remediation owes node %s its power", name)
-	}
-	cr := crs[i]
-	if err := o.Confirm(fmt.Sprintf("This stops remediation %s from powering node %s on. The machine may stay off.", informers.Key(cr), name), name); err != nil {
-		return Outcome{}, err
-	}
-	if err := o.annotate(ctx, cr, own.ForgivePowerOnAnnotation, new(o.note(ctx))); err != nil {
-		return Outcome{}, err
-	}
-	return o.await(ctx, func(ctx context.Context) (Outcome, error) {
-		switch now, err := o.current(ctx, cr); {
-		case err != nil:
-			return Outcome{}, err
-		case now != nil && indebted(now):
-			return underWay("%s", doing(now))
-		}
-		return done("remediation %s owes nothing any more; if the machine is off, `power-on %s` starts it", informers.Key(cr), name)
-	}), nil
-}

@@ -97,7 +97,8 @@ func undo(node *corev1.Node, fencedByFAR bool) (patch nodePatch, changes []strin
 	for _, taint := range node.Spec.Taints {
 		switch key := taint.Key; {
 		case key == own.QuarantineTaint, (key == fencing.TaintKey || key == fencing.LegacyTaintKey) && !fencedByFAR,
-			key == corev1.TaintNodeOutOfService && metav1.HasAnnotation(node.ObjectMeta, own.OutOfServiceAnnotation):
+			key == corev1.TaintNodeOutOfService && metav1.HasAnnotation(node.ObjectMeta, own.OutOfServiceAnnotation),
+			key == corev1.TaintNodeOutOfService && taint.Value == own.DetachTaintValue:
 			changes = append(changes, "remove the taint "+key)
 		default:
 			patch.Spec.Taints = append(patch.Spec.Taints, taint)

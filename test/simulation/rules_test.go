@@ -109,15 +109,16 @@ func TestRule06DeletionWaitsForPowerOn(t *testing.T) {
 }
 
 func TestRule06AKilledRebootIsWatchedForALateOff(t *testing.T) {
-	s := newStage(t, world.Host{On: true, Hung: true, ControlPlane: true})
-	s.spec.RetryCount, s.spec.Timeout = 1, "5s"
+	s := newStage(t, hung)
+	s.spec.Agent, s.spec.RetryCount, s.spec.Timeout = fencing.AgentRebooter, 1, "5s"
 	s.Device(target).Script = map[fence.Action][]fencing.Quirk{fence.Reboot: {fencing.Slow}}
 	s.fence(time.Minute)
 	s.end(outcome{reason: "FenceAgentTimedOut", cuts: 1, on: true, hasPods: true})
 }
 
 func TestRule06ASecondRebootsSuccessDoesNotEndTheWatch(t *testing.T) {
-	s := newStage(t, world.Host{On: true, Hung: true, ControlPlane: true})
+	s := newStage(t, hung)
+	s.spec.Agent = fencing.AgentRebooter
 	s.Device(target).Script = map[fence.Action][]fencing.Quirk{fence.Reboot: {fencing.FailsButActsLate, fencing.Deaf}}
 	s.fence(time.Minute)
 	s.end(rebooted)
@@ -192,8 +193,9 @@ func TestRule08ACleanUpLeavesTheTaintOfARunWithoutItsCheckpoint(t *testing.T) {
 	s.end(outcome{reason: finished, cuts: 2, on: true})
 }
 
-func TestRule09AControlPlaneNodeGetsASingleReboot(t *testing.T) {
-	s := newStage(t, world.Host{On: true, Hung: true, ControlPlane: true})
+func TestRule06TheEndOfATermDoesNotKillAnAgentsOwnReboot(t *testing.T) {
+	s := newStage(t, hung)
+	s.spec.Agent = fencing.AgentRebooter
 	s.At(world.After, "start of reboot", (*world.Process).Shutdown)
 	s.fence(time.Minute)
 	s.end(rebooted)

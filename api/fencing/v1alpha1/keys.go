@@ -22,7 +22,8 @@ const (
 
 // Values of a spec's RemediationStrategy.
 const (
-	// ResourceDeletion force-deletes the pods of the fenced node.
+	// ResourceDeletion force-deletes the pods of the fenced node, and has its
+	// volumes detached.
 	ResourceDeletion = "ResourceDeletion"
 	// OutOfServiceTaint has Kubernetes delete the pods of the fenced node and
 	// detach their volumes.
@@ -37,6 +38,8 @@ const (
 	ConditionActionSucceeded = "FenceAgentActionSucceeded"
 	// ConditionSucceeded is true once the node's workloads are released.
 	ConditionSucceeded = "Succeeded"
+	// ConditionVolumesDetached is true once the node's volumes are detached. It is absent if there were none.
+	ConditionVolumesDetached = "VolumesDetached"
 	// ConditionPowerRestored is true once the node is powered on again.
 	ConditionPowerRestored = "PowerRestored"
 )

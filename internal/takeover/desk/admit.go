@@ -133,7 +133,5 @@ func (d *Desk) judgeDrill(ctx context.Context, n *corev1.Node, made []remediatio
 }
 
 func survivesDrain(pod corev1.Pod) bool {
-	owner := metav1.GetControllerOf(&pod)
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed ||
-		owner != nil && owner.Kind == "DaemonSet" || metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey)
+	return node.Finished(&pod) || node.Resident(&pod)
 }

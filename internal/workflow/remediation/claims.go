@@ -2,9 +2,11 @@ package remediation
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
+	"node-orchestrator.dev/orchestrator/actions/ledger"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/fsm/disruption"
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
@@ -33,7 +35,7 @@ func ClaimsOf(crs []*CR, journal engine.Journal[machine.Data, machine.Facts, mac
 		highestEpoch = max(highestEpoch, record.Epoch)
 		if record.Data.Claim {
 			claim := claimOn(cr, record.Data.Target)
-			claim.Since = record.At
+			claim.Since, claim.Yields = record.At, record.State == machine.Suspended
 			claims = append(claims, claim)
 		}
 	}
@@ -58,6 +60,8 @@ func (s *subject) claim(ctx context.Context, previous, next machine.Record) erro
 	switch {
 	case !next.Data.Claim:
 		return nil
+	case next.State == machine.Suspended:
+		return nil // It may be another's by now.
 	case next.State != machine.Fencing || next.Seq == previous.Seq:
 		// What is under way goes on, whatever the budgets have become.
 		return workflow.LedgerError(s.Ledger.Restore(ctx, s.request(next.Data.Target).Claim))
@@ -67,6 +71,27 @@ func (s *subject) claim(ctx context.Context, previous, next machine.Record) erro
 		return fmt.Errorf("%s: %w", refusal.Message, engine.ErrStale) // The next decision sees the refusal.
 	}
 	return workflow.LedgerError(err)
+}
+
+// yieldClaim offers a suspended run's claim to the node's other remediations. Until
+// one takes it, and again after that, it keeps the machine's place in the budgets.
+func (s *subject) yieldClaim(ctx context.Context, record machine.Record) error {
+	if record.State != machine.Suspended {
+		return nil
+	}
+	held := s.Ledger.HeldBy(disruption.Fencing, s.key)
+	if len(held) > 0 && held[0].Yields || len(held) == 0 && s.others(record).Holding {
+		return nil
+	}
+	if !s.live {
+		return engine.ErrStale // The cache may lack an earlier leader's last commit.
+	}
+	claim := s.request(record.Data.Target).Claim
+	claim.Yields = true
+	if err := s.Ledger.Restore(ctx, claim); !errors.Is(err, ledger.ErrClaimed) {
+		return workflow.LedgerError(err)
+	}
+	return nil
 }
 
 // unclaim releases what the record does not ask for: its own claim once the run

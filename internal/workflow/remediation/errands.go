@@ -90,6 +90,9 @@ func (s *subject) preparePowerOn(ctx context.Context, facts *machine.Facts) (err
 	if facts.Plan, err = s.plan(ctx, s.cr, facts.Node); err == nil && !s.resolved.get(s.key).CanOn {
 		err = problem("UnsupportedAction", facts.Plan.Agent+" has no action that we may use to power a machine on")
 	}
+	if err == nil {
+		facts.Wrong, err = s.wrong(ctx, facts.Node.Name, s.resolved.get(s.key).Device)
+	}
 	return err
 }
 
@@ -152,7 +155,7 @@ func (j job) handsOff(ctx context.Context) error {
 func (j job) silent(ctx context.Context) (period time.Duration, result fsm.Result) {
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
-	bootID, err := j.bootID(ctx)
+	live, err := j.liveNode(ctx)
 	if err != nil {
 		return 0, ended(fsm.Failed, err)
 	}
@@ -160,7 +163,7 @@ func (j job) silent(ctx context.Context) (period time.Duration, result fsm.Resul
 	switch heartbeat := request.Heartbeat(lease); {
 	case err != nil:
 		return 0, ended(fsm.Failed, fmt.Errorf("cannot read the node's Lease: %w", err))
-	case bootID != j.target.BootID:
+	case live.Status.NodeInfo.BootID != j.target.BootID:
 		return 0, fsm.Result{Outcome: fsm.OK, Code: machine.CodeAlive, Detail: "the node has booted since the request"}
 	case lease == nil:
 		return 0, fsm.Result{Outcome: fsm.OK}

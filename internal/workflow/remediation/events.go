@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
+	"node-orchestrator.dev/orchestrator/internal/incident"
 )
 
 // The reasons of events. Warnings about bad input and failures use their condition's reason.
@@ -19,7 +20,6 @@ const (
 	eventWaiting         = "RemediationWaiting"
 	eventAttemptFailed   = "FenceAttemptFailed"
 	eventPowerRestored   = "PowerRestored"
-	eventLeftOff         = "MachineLeftOff"
 
 	eventAddTaint           = "AddRemediationTaint"
 	eventRemoveTaint        = "RemoveRemediationTaint"
@@ -80,12 +80,21 @@ func (s *subject) announce(previous, next machine.Record, addedFinalizer bool) {
 		}
 	}
 
+	if is.Volumes.Left != was.Volumes.Left {
+		s.event(warning, ReasonStillAttached, is.Volumes.String())
+	}
+	if is.Aftermath.Survived && !was.Aftermath.Survived {
+		s.Log.Error(machine.SurvivedMessage, "key", s.key, "node", is.Target.Name)
+		s.event(warning, incident.ReleasedWhileRunning, machine.SurvivedMessage)
+		s.nodeEvent(is.Target, warning, incident.ReleasedWhileRunning, machine.SurvivedMessage)
+	}
+
 	switch {
 	case is.Power != was.Power && is.Power == machine.Restored && is.SeenOff:
 		s.event(normal, eventPowerRestored, "The machine is on again")
 	case is.Power != was.Power && (is.Power == machine.Forgiven || is.Power == machine.Unverified):
 		s.Log.Warn(leftOff(is), "key", s.key)
-		s.event(warning, eventLeftOff, leftOff(is))
+		s.event(warning, incident.MachineLeftOff, leftOff(is))
 	case is.Indebted() && is.Stuck != "" && was.Stuck == "":
 		s.event(warning, reasonStuck, is.Stuck)
 	}

@@ -14,6 +14,7 @@ import (
 	health "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
+	"node-orchestrator.dev/orchestrator/internal/engine"
 	"node-orchestrator.dev/orchestrator/internal/kube"
 	"node-orchestrator.dev/orchestrator/internal/takeover/request"
 )
@@ -49,14 +50,15 @@ func (s *subject) gather(ctx context.Context, record machine.Record) (machine.Fa
 		Node:      machine.Target{Name: record.Data.Target.Name},
 	}
 	if record.State == machine.Pending {
-		facts.Errand = errandOf(s.cr)
+		facts.Errand, facts.Copied = errandOf(s.cr), copied(s.cr)
 	}
 	facts.Interrupted = timedOut(s.cr, facts.Errand)
 	if facts.Rival != "" && !machine.Begun(record) {
 		return facts, nil
 	}
 	if record.State == machine.Succeeded || record.State == machine.Failed || record.State == machine.Removed {
-		return facts, nil
+		err := s.aftermath(ctx, record, &facts)
+		return facts, err
 	}
 	if facts.Node.Name == "" {
 		facts.Node.Name = NodeOf(s.cr)
@@ -72,8 +74,15 @@ func (s *subject) gather(ctx context.Context, record machine.Record) (machine.Fa
 			Domain: s.Caches.Domain(node), ControlPlane: kube.ControlPlane(node),
 		}
 	}
+	if facts.Copied {
+		facts.Earlier.OutOfService = s.cr.Spec.RemediationStrategy == fencing.OutOfServiceTaint
+		return facts, nil
+	}
 	if machine.Unattempted(record) {
 		facts.Earlier = earlier(s.cr, facts.NodeReady)
+	}
+	if record.Data.Indebted() && record.Data.Stuck != "" {
+		facts.Others = s.others(record)
 	}
 	facts.Unplugged = facts.Errand == "" && unplugged(s.cachedOn(facts.Node.Name), facts.Node).believed
 	stopping := facts.Deleting || facts.Interrupted || facts.Aborted || facts.Unplugged || facts.Earlier != machine.Earlier{}
@@ -127,6 +136,9 @@ func (s *subject) prepare(ctx context.Context, record machine.Record, facts *mac
 	} else {
 		facts.Plan, err = s.plan(ctx, s.cr, target)
 	}
+	if err == nil && !facts.Earlier.PowerOwed {
+		facts.Wrong, err = s.wrong(ctx, target.Name, s.resolved.get(s.key).Device)
+	}
 	var problem *fence.Problem
 	switch {
 	case errors.As(err, &problem):
@@ -135,12 +147,27 @@ func (s *subject) prepare(ctx context.Context, record machine.Record, facts *mac
 		facts.Block = agentStarting()
 	case err != nil:
 		return err
-	case target.Name == s.OwnNode && facts.Block == machine.Obstacle{}:
+	case target.Name == s.OwnNode && facts.Wrong == "" && facts.Block == machine.Obstacle{}:
 		// Cutting our own power would leave nobody to restore it.
 		facts.Block = machine.Obstacle{Reason: ReasonOwnNode, Message: "the leader runs on this node; waiting for a standby on another node to take over"}
 		s.Leader.HandOver()
 	}
 	return nil
+}
+
+// wrong says why the device is known to be another machine's, if it is.
+func (w *Workflow) wrong(ctx context.Context, node string, device fence.Device) (string, error) {
+	if w.Findings == nil {
+		return "", nil
+	}
+	return w.Findings.WrongDevice(ctx, node, device)
+}
+
+// copied reports an object that bears the checkpoint of another, as one does that a backup has brought back.
+func copied(cr *CR) bool {
+	object := ObjectOf(cr)
+	record, damage := engine.Decode(machine.Machine(), object)
+	return object.Checkpoint != "" && record == nil && damage == nil
 }
 
 // earlier reads the outcome off the status of an object that we have not acted on.

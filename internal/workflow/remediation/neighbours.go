@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"node-orchestrator.dev/orchestrator/fsm/disruption"
+	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
 	"node-orchestrator.dev/orchestrator/informers"
 )
 
@@ -31,4 +33,23 @@ func (j job) neighbours(ctx context.Context) ([]*CR, error) {
 		return nil, fmt.Errorf("looking for the node's other remediations: %w", err)
 	}
 	return slices.DeleteFunc(crs, func(cr *CR) bool { return NodeOf(cr) != j.target.Name }), nil
+}
+
+// others finds out what the node's other remediations want of it.
+func (s *subject) others(own machine.Record) (found machine.Others) {
+	for _, cr := range s.cachedOn(own.Data.Target.Name) {
+		record := RecordOf(cr)
+		if record == nil || record.UID == own.UID {
+			continue
+		}
+		switch d := record.Data; {
+		case record.State == machine.Suspended:
+			found.Owing = true
+		case d.Claim, d.Fenced && d.Plan.Command == machine.PowerOff && !d.Plan.Restore && !d.Plan.Fabric && record.At.After(own.Data.Began):
+			found.Holding = true
+		case record.State == machine.Waiting && d.Obstacle.Reason == disruption.ReasonNodeClaimed:
+			found.Waiting = true
+		}
+	}
+	return found
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"node-orchestrator.dev/orchestrator/actions/node"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/fsm"
@@ -56,6 +58,10 @@ func (w *Workflow) Perform(ctx context.Context, key string, record machine.Recor
 		return j.release(ctx)
 	case machine.AwaitEviction:
 		return j.awaitEviction(ctx)
+	case machine.LiftTaint:
+		return j.liftDetachTaint(ctx)
+	case machine.FallbackOn:
+		return j.fallBack(ctx)
 	case machine.Untaint:
 		return j.untaint(ctx)
 	case machine.Quiesce:
@@ -94,16 +100,18 @@ func (j job) stillWanted(ctx context.Context) error {
 	return nil
 }
 
-// bootID reads the target live, and fails if it is no longer the same Node.
-func (j job) bootID(ctx context.Context) (string, error) {
+// liveNode reads the target, and fails if it is no longer the same Node.
+func (j job) liveNode(ctx context.Context) (*corev1.Node, error) {
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
 	live, err := j.API.GetNode(ctx, j.target.Name)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	if live == nil || string(live.UID) != j.target.UID {
-		return "", node.ErrGone
+		return nil, node.ErrGone
 	}
-	return live.Status.NodeInfo.BootID, nil
+	return live, nil
 }
 
 // repeat calls look until it says that it is done, or has been paused for

@@ -2,11 +2,15 @@ package remediation
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/validation"
+
 	"node-orchestrator.dev/orchestrator/actions/fence"
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
 	"node-orchestrator.dev/orchestrator/informers"
 	"node-orchestrator.dev/orchestrator/internal/devicesource"
@@ -27,7 +31,12 @@ const (
 	reasonInvalidSpec   = devicesource.ReasonInvalidSpec
 	reasonUnsupported   = "OutOfServiceTaintUnsupported"
 	reasonDeviceChanged = "DeviceChanged"
+	// ReasonNoRoom is that of an object whose annotations leave no room for the checkpoint.
+	ReasonNoRoom = "AnnotationsTooLarge"
 )
+
+// checkpointRoom holds a checkpoint, apart from its plan, in which every text is as long as it can be.
+const checkpointRoom = 64 << 10
 
 func problem(reason, message string) error { return &fence.Problem{Reason: reason, Message: message} }
 
@@ -51,14 +60,37 @@ func (w *Workflow) plan(ctx context.Context, cr *CR, target machine.Target) (mac
 	}
 	plan.Address, plan.Device, plan.Pinned = device.Address, device.Fingerprint, device.Pinned
 	plan.Command, plan.Readable = machine.PowerOff, device.CanStatus
+	plan.Fabric = device.Protocol == fence.OffOnly
 	if device.Action == fence.Reboot {
 		plan.Restore = device.CanStatus && device.CanOn
-		// If off cost the cluster its quorum, the commit that authorises on could never be made.
-		if device.Protocol == fence.Cycle || target.ControlPlane && device.CanReboot {
+		// If off costs the cluster its API server, no later commit can authorise the power-on.
+		switch {
+		case device.Protocol == fence.Cycle, target.ControlPlane && !plan.Restore && device.CanReboot:
 			plan.Command = machine.Reboot
+		case target.ControlPlane:
+			plan.Fallback = plan.Restore
 		}
 	}
-	return plan, nil
+	return plan, roomFor(cr, plan)
+}
+
+// roomFor refuses an object on which a later checkpoint might not fit, since that could leave the machine off.
+func roomFor(cr *CR, plan machine.Plan) error {
+	frozen, err := json.Marshal(plan)
+	if err != nil {
+		return err
+	}
+	needed, used := checkpointRoom+len(frozen), 0
+	for key, value := range cr.Annotations {
+		if key != own.CheckpointAnnotation {
+			used += len(key) + len(value)
+		}
+	}
+	if used+needed <= validation.TotalAnnotationSizeLimitB {
+		return nil
+	}
+	return problem(ReasonNoRoom, fmt.Sprintf("its annotations leave less than %d KiB of Kubernetes' 256 KiB for the record of its steps; "+
+		"remove some", needed>>10))
 }
 
 // planOf reads the part of a plan that the spec alone decides.

@@ -3,19 +3,15 @@ package remediation
 import (
 	"cmp"
 	"context"
-	"time"
-
-	coordinationv1 "k8s.io/api/coordination/v1"
+	"errors"
 
 	"node-orchestrator.dev/orchestrator/actions/fence"
 	"node-orchestrator.dev/orchestrator/fsm"
+	"node-orchestrator.dev/orchestrator/fsm/disruption"
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
 )
 
 // This file holds the effects that talk to the fence device.
-
-// defaultLeaseDuration is the kubelet's, for a Lease that states none.
-const defaultLeaseDuration = 40 * time.Second
 
 var actions = map[machine.Kind]fence.Action{machine.PowerOff: fence.Off, machine.Reboot: fence.Reboot, machine.PowerOn: fence.On}
 
@@ -30,27 +26,48 @@ func (j job) command(ctx context.Context) fsm.Result {
 	if err != nil {
 		return ended(fsm.NotRun, err)
 	}
-	return resultOf(j.Devices.Run(ctx, fence.Command{Device: device, Action: actions[j.effect.Kind], Timeout: j.plan.Timeout, Guard: j.guard}))
+	guard := func(ctx context.Context) error { return j.guard(ctx, device) }
+	return resultOf(j.Devices.Run(ctx, fence.Command{Device: device, Action: actions[j.effect.Kind], Timeout: j.plan.Timeout, Guard: guard}))
 }
 
 // guard runs at the last moment before a power command. A device takes no
 // fencing token, so the age of our Lease is checked last of all.
-func (j job) guard(ctx context.Context) error {
+func (j job) guard(ctx context.Context, device fence.Device) error {
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
 	if err := j.stillWanted(ctx); err != nil {
 		return err
 	}
+	cutting := j.effect.Kind != machine.PowerOn
 	var err error
-	if j.effect.Kind == machine.PowerOn {
-		_, err = j.bootID(ctx)
-	} else {
+	if cutting {
 		err = j.taint(ctx)
+	} else {
+		_, err = j.liveNode(ctx)
 	}
-	if err = cmp.Or(err, j.handsOff(ctx)); err != nil {
+	if err = cmp.Or(err, j.handsOff(ctx)); err == nil && cutting {
+		err = j.brakes(ctx, device)
+	}
+	if err != nil {
 		return err
 	}
 	return j.Leader.Leading()
+}
+
+// brakes finds what has come up since the attempt was authorised, since a command may wait long for its turn.
+func (j job) brakes(ctx context.Context, device fence.Device) error {
+	why, err := j.wrong(ctx, j.target.Name, device)
+	if err != nil {
+		return err
+	}
+	if why != "" {
+		return errors.New(why)
+	}
+	pause, err := j.Ledger.Paused(ctx, disruption.Fencing)
+	if pause != nil {
+		return errors.New(pause.Message)
+	}
+	return err
 }
 
 func resultOf(run fence.Result) fsm.Result {
@@ -94,74 +111,4 @@ func (j job) read(ctx context.Context, hope string) fsm.Result {
 		return cutShort()
 	}
 	return last
-}
-
-// confirmOff sees the device off, and asks whether the kubelet could still be alive.
-func (j job) confirmOff(ctx context.Context) fsm.Result {
-	result := j.read(ctx, machine.CodeOff)
-	if result.Code != machine.CodeOff {
-		return result
-	}
-	lease, err := j.lease(ctx)
-	switch {
-	case err != nil:
-		return offUnproven(err)
-	case lease != nil && j.Clock.Now().Sub(lease.Spec.RenewTime.Time) < durationOf(lease):
-		result.Code, result.Detail = machine.CodeLeaseFresh, renewalOf(lease)
-	}
-	return result
-}
-
-// watchLease gives a living kubelet the time to renew its Lease. If it does,
-// the device that we switched off is not this node's.
-func (j job) watchLease(ctx context.Context) fsm.Result {
-	lease, err := j.lease(ctx)
-	renewed := func() bool { return err == nil && lease != nil && renewalOf(lease) != j.effect.Renewal }
-	if err == nil && lease != nil && !renewed() {
-		if j.repeat(ctx, renewalPeriod(lease), func() bool { lease, err = j.lease(ctx); return renewed() || err != nil }) != nil {
-			return cutShort()
-		}
-	}
-	switch {
-	case err != nil:
-		// If we cannot reach the API server, perhaps the kubelet could not either.
-		return offUnproven(err)
-	case renewed():
-		return fsm.Result{Outcome: fsm.OK, Code: machine.CodeAlive}
-	}
-	return j.read(ctx, machine.CodeOff)
-}
-
-// renewalPeriod is the time within which a kubelet renews: a quarter of the duration, plus some jitter.
-func renewalPeriod(lease *coordinationv1.Lease) time.Duration {
-	period := min(durationOf(lease), 10*defaultLeaseDuration) / 4
-	return period + period/10 + poll/2
-}
-
-func offUnproven(err error) fsm.Result {
-	result := ended(fsm.Failed, err)
-	result.Code, result.Detail = machine.CodeLeaseUnread, "cannot read the node's Lease: "+result.Detail
-	return result
-}
-
-// lease returns the node's Lease, or nil if it has none that was ever renewed.
-func (j job) lease(ctx context.Context) (*coordinationv1.Lease, error) {
-	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
-	defer cancel()
-	lease, err := j.API.GetNodeLease(ctx, j.target.Name)
-	if lease == nil || lease.Spec.RenewTime == nil {
-		return nil, err
-	}
-	return lease, nil
-}
-
-func renewalOf(lease *coordinationv1.Lease) string {
-	return lease.Spec.RenewTime.UTC().Format(time.RFC3339Nano)
-}
-
-func durationOf(lease *coordinationv1.Lease) time.Duration {
-	if seconds := lease.Spec.LeaseDurationSeconds; seconds != nil {
-		return time.Duration(*seconds) * time.Second
-	}
-	return defaultLeaseDuration
 }

@@ -38,6 +38,9 @@ func conditionsOf(record machine.Record) []metav1.Condition {
 	action := verdict{metav1.ConditionUnknown, reasonStarted, processing.message}
 	outcome := action
 	switch {
+	case d.Aftermath.Survived:
+		processing = verdict{metav1.ConditionFalse, reasonFinished, d.Success + "; but " + machine.SurvivedMessage}
+		outcome = verdict{metav1.ConditionTrue, reasonFinished, processing.message}
 	case d.Success != "":
 		processing = verdict{metav1.ConditionFalse, reasonFinished, d.Success}
 		outcome = verdict{metav1.ConditionTrue, reasonFinished, d.Success}
@@ -63,10 +66,26 @@ func conditionsOf(record machine.Record) []metav1.Condition {
 	conditions := []metav1.Condition{
 		processing.as(fencing.ConditionProcessing), action.as(fencing.ConditionActionSucceeded), outcome.as(fencing.ConditionSucceeded),
 	}
+	if d.Volumes.String() != "" {
+		conditions = append(conditions, volumesOf(d.Volumes).as(fencing.ConditionVolumesDetached))
+	}
 	if power, known := powerOf(record); known {
 		conditions = append(conditions, power.as(fencing.ConditionPowerRestored))
 	}
 	return conditions
+}
+
+// ReasonStillAttached is that of volumes for which the wait has ended in vain.
+const ReasonStillAttached = "VolumesStillAttached"
+
+func volumesOf(volumes machine.Volumes) verdict {
+	switch {
+	case volumes.Waiting:
+		return verdict{metav1.ConditionFalse, "Detaching", volumes.String()}
+	case volumes.Left != "":
+		return verdict{metav1.ConditionFalse, ReasonStillAttached, volumes.String()}
+	}
+	return verdict{metav1.ConditionTrue, "Detached", volumes.String()}
 }
 
 func powerOf(record machine.Record) (v verdict, known bool) {
@@ -78,6 +97,8 @@ func powerOf(record machine.Record) (v verdict, known bool) {
 		return verdict{metav1.ConditionFalse, reasonForgiven, leftOff(d)}, true
 	case d.Power == machine.Unverified:
 		return verdict{metav1.ConditionUnknown, reasonUnverified, leftOff(d)}, true
+	case record.State == machine.Suspended:
+		return verdict{metav1.ConditionFalse, reasonStuck, d.Stuck + ". It is tried again once the node's other remediation is done"}, true
 	case d.Indebted() && d.Stuck != "":
 		return verdict{metav1.ConditionFalse, reasonStuck,
 			fmt.Sprintf("%s. Still trying; to give up, set the annotation %s", d.Stuck, own.ForgivePowerOnAnnotation)}, true

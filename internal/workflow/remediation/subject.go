@@ -2,10 +2,12 @@ package remediation
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -32,12 +34,19 @@ func (s *subject) Commit(ctx context.Context, previous, next machine.Record, che
 	if err := s.claim(ctx, previous, next); err != nil {
 		return err
 	}
+	if err := s.report(ctx, previous, next); err != nil {
+		return err
+	}
 	finalizers := s.cr.Finalizers
 	adding := s.cr.DeletionTimestamp == nil && !slices.Contains(finalizers, fencing.Finalizer)
 	if adding {
 		finalizers = append(slices.Clone(finalizers), fencing.Finalizer)
 	}
 	if err := s.advance(s.API.PatchMetadata(ctx, s.cr, checkpoint, finalizers)); err != nil {
+		if apierrors.IsInvalid(err) && next.State == machine.Invalid {
+			// With no room even for this record, the status alone can say why nothing happens.
+			return errors.Join(err, s.setConditions(ctx, conditionsOf(next)))
+		}
 		return err
 	}
 	if next.Data.Origin.Manager == "" {
@@ -55,6 +64,9 @@ func (s *subject) Commit(ctx context.Context, previous, next machine.Record, che
 // that escalates on a failure finds the node free, and drops the finalizer last.
 func (s *subject) Publish(ctx context.Context, record machine.Record) error {
 	if err := s.unclaim(ctx, record); err != nil {
+		return err
+	}
+	if err := s.yieldClaim(ctx, record); err != nil {
 		return err
 	}
 	if !record.Data.Claim {

@@ -19,6 +19,8 @@ var (
 	noSchedule   = corev1.Taint{Key: fencing.TaintKey, Effect: corev1.TaintEffectNoSchedule}
 	noExecute    = corev1.Taint{Key: fencing.LegacyTaintKey, Effect: corev1.TaintEffectNoExecute}
 	outOfService = corev1.Taint{Key: corev1.TaintNodeOutOfService, Value: "nodeshutdown", Effect: corev1.TaintEffectNoExecute}
+	// detach has Kubernetes detach volumes, for which it looks at the key alone, and evicts nothing.
+	detach = corev1.Taint{Key: corev1.TaintNodeOutOfService, Value: own.DetachTaintValue, Effect: corev1.TaintEffectNoSchedule}
 )
 
 func (j job) add(marks *node.Marks, taint corev1.Taint) (added bool) {
@@ -84,6 +86,22 @@ func (j job) markOutOfService(ctx context.Context) error {
 	return err
 }
 
+// dropDetach spares a person's taint of the same key and effect.
+func dropDetach(marks *node.Marks) bool {
+	return slices.ContainsFunc(marks.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&detach) && t.Value == detach.Value }) &&
+		drop(marks, detach)
+}
+
+func (j job) liftDetachTaint(ctx context.Context) fsm.Result {
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
+	err := j.mark(ctx, func(marks *node.Marks) { dropDetach(marks) })
+	if errors.Is(err, node.ErrGone) {
+		return fsm.Result{Outcome: fsm.OK, Detail: "the Node is gone"}
+	}
+	return ended(fsm.Failed, err)
+}
+
 // untaint removes our taints, unless another remediation of the node still needs them.
 func (j job) untaint(ctx context.Context) fsm.Result {
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
@@ -105,7 +123,10 @@ func (j job) untaint(ctx context.Context) fsm.Result {
 			backInService = drop(marks, outOfService)
 			delete(marks.Annotations, own.OutOfServiceAnnotation)
 		}
-		lifted = !inUse && drop(marks, noSchedule, noExecute)
+		if lifted = false; !inUse {
+			dropDetach(marks) // A write that the network held back may have left it.
+			lifted = drop(marks, noSchedule, noExecute)
+		}
 	})
 	switch err = cmp.Or(err, held); {
 	case errors.Is(err, node.ErrGone):

@@ -7,7 +7,6 @@ package remediation
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"time"
 
@@ -22,6 +21,7 @@ import (
 	"node-orchestrator.dev/orchestrator/fsm/disruption"
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
 	"node-orchestrator.dev/orchestrator/internal/engine"
+	"node-orchestrator.dev/orchestrator/internal/incident"
 	"node-orchestrator.dev/orchestrator/internal/workflow"
 )
 
@@ -55,7 +55,22 @@ type API interface {
 type Nodes interface {
 	Mark(ctx context.Context, name, uid string, edit func(*node.Marks)) error
 	Pods(ctx context.Context, name string) ([]corev1.Pod, error)
-	ForceDelete(ctx context.Context, pods []corev1.Pod) error
+	ForceDelete(ctx context.Context, pods []corev1.Pod) (node.Freed, error)
+	Volumes(ctx context.Context, name string) ([]node.Volume, error)
+	StillAttached(ctx context.Context, name string, volumes []node.Volume) ([]node.Volume, error)
+	KubeletAccepts(ctx context.Context, target *corev1.Node) bool
+	KubeletAnswers(ctx context.Context, target *corev1.Node, patience time.Duration) bool
+}
+
+// Findings is devicecheck.Checker.
+type Findings interface {
+	WrongDevice(ctx context.Context, node string, device fence.Device) (why string, err error)
+	NoteWrong(ctx context.Context, node, fingerprint string) error
+}
+
+// Incidents is incident.Book.
+type Incidents interface {
+	Note(context.Context, incident.Incident) error
 }
 
 // Devices is fence.Runner.
@@ -68,6 +83,7 @@ type Devices interface {
 type Ledger interface {
 	Check(disruption.Request) *disruption.Refusal
 	Acquire(context.Context, disruption.Request) (*disruption.Refusal, error)
+	Paused(context.Context, disruption.Kind) (*disruption.Refusal, error)
 	Restore(context.Context, disruption.Claim) error
 	Release(ctx context.Context, node, uid string) error
 	HeldBy(kind disruption.Kind, holder string) []disruption.Claim
@@ -92,15 +108,18 @@ type Clock interface {
 
 // Workflow is the engine's ports for remediations, for one term.
 type Workflow struct {
-	Caches  Caches
-	API     API
-	Nodes   Nodes
-	Devices Devices
-	Ledger  Ledger
-	Leader  Leader
-	Events  Events
-	Clock   Clock
-	Log     *slog.Logger
+	Caches    Caches
+	API       API
+	Nodes     Nodes
+	Devices   Devices
+	Ledger    Ledger
+	Incidents Incidents
+	Leader    Leader
+	Events    Events
+	Clock     Clock
+	Log       *slog.Logger
+	// Findings, if set, knows which devices belong to other machines.
+	Findings Findings
 	// OwnNode is the node that this process runs on, if that is known.
 	OwnNode string
 	// LegacyTaint selects the NoExecute taint of FAR up to 0.6, which evicts pods before the node is fenced.
@@ -156,17 +175,14 @@ func (w *Workflow) Observe(ctx context.Context, key string, live bool) (engine.S
 	return &subject{Workflow: w, key: key, cr: cr, live: live}, nil
 }
 
-// Forget implements engine.Ports. Our finalizer keeps an object until its debt
-// is settled, so one that vanishes in debt was removed by force, and has taken
-// the way to its device with it.
+// Forget implements engine.Ports.
 func (w *Workflow) Forget(ctx context.Context, key string, last *machine.Record) error {
 	w.resolved.forget(key)
 	w.authors.forget(key)
-	if last != nil && (last.Data.Indebted() || last.State == machine.Fencing) {
-		message := fmt.Sprintf("remediation %s is gone, and was last seen before it had restored power; machine %s may be left off",
-			key, last.Data.Target.Name)
-		w.Log.Warn(message)
-		w.nodeEvent(last.Data.Target, corev1.EventTypeWarning, eventLeftOff, message)
+	if last != nil && machine.MayBeOff(*last) {
+		if err := w.vanishedInDebt(ctx, key, *last); err != nil {
+			return err
+		}
 	}
 	if len(w.Ledger.HeldBy(disruption.Fencing, key)) == 0 {
 		return nil
@@ -176,5 +192,7 @@ func (w *Workflow) Forget(ctx context.Context, key string, last *machine.Record)
 	if err != nil {
 		return err
 	}
-	return workflow.ReleaseClaims(ctx, w.Ledger, disruption.Fencing, key, func(claim disruption.Claim) bool { return successor != nil && claim.UID == string(successor.UID) })
+	return workflow.ReleaseClaims(ctx, w.Ledger, disruption.Fencing, key, func(claim disruption.Claim) bool {
+		return successor != nil && claim.UID == string(successor.UID)
+	})
 }

@@ -105,7 +105,13 @@ func historySurvives(t *testing.T, l *lab) {
 	missed := l.failed(t)
 	missed.apply()
 	missed.awaitFenced()
-	awaitMachine(t, standby, missed.Name, true)
+	sandbox.Eventually(t, func(ctx context.Context) error {
+		body, err := standby.Admin(ctx, "/api/v1/machines?node="+missed.Name)
+		if err == nil && !strings.Contains(string(body), `"Succeeded"`) {
+			err = fmt.Errorf("the standby has yet to see the end: %s", body)
+		}
+		return err
+	})
 	standby.Kill()
 	missed.remove()
 	must(t, standby.Start())
@@ -156,12 +162,9 @@ func controlPlane(t *testing.T, l *lab) {
 	first.cr.Annotations = map[string]string{own.ApproveQuorumRiskAnnotation: "etcd runs elsewhere"}
 	first.apply()
 	for _, v := range []*victim{first, second} { // Once the first is back, the second needs no approval.
-		v.awaitSuccess()
-		v.awaitPower()
-		v.wantTransitions(bmc.Off, bmc.On)
+		v.awaitFenced()
 		v.remove()
 	}
-	wantText(t, l.replica.Log(), "reboot "+first.Name, "reboot "+second.Name)
 }
 
 func budgets(t *testing.T, l *lab) {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -166,13 +167,24 @@ func (c *cluster) Pods(_ context.Context, name string) ([]corev1.Pod, error) {
 	return slices.Clone(c.lock(name).pods), nil
 }
 
-func (c *cluster) ForceDelete(_ context.Context, pods []corev1.Pod) error {
+func (c *cluster) ForceDelete(_ context.Context, pods []corev1.Pod) (node.Freed, error) {
 	for i := range pods {
 		c.lock(pods[i].Spec.NodeName).release()
 		c.mu.Unlock()
 	}
-	return nil
+	return node.Freed{Deleted: len(pods)}, nil
 }
+
+// The soak's nodes have neither volumes nor kubelets.
+
+func (*cluster) Volumes(context.Context, string) ([]node.Volume, error) { return nil, nil }
+
+func (*cluster) StillAttached(context.Context, string, []node.Volume) ([]node.Volume, error) {
+	return nil, nil
+}
+
+func (*cluster) KubeletAccepts(context.Context, *corev1.Node) bool                { return false }
+func (*cluster) KubeletAnswers(context.Context, *corev1.Node, time.Duration) bool { return false }
 
 func (h *host) release() {
 	if h.pods != nil {

@@ -47,6 +47,8 @@ type Device struct {
 	offBy *run
 	// selfStarts counts the times that the machine came on without a running command.
 	selfStarts int
+	// onBy is the command that last brought it on, if one did.
+	onBy *command
 }
 
 // Device returns the device at a host's address.
@@ -55,17 +57,25 @@ func (f *Fencing) Device(host string) *Device { return f.devices[host] }
 // Miswire makes a host's device switch a machine outside the cluster.
 func (f *Fencing) Miswire(host string) { f.devices[host].Host = f.w.Outsider("not-" + host) }
 
+// KillDevice has a remediation's device answer it no more, until the faults stop.
+func (f *Fencing) KillDevice(key string) {
+	f.w.Say("device", "of %s dies", key)
+	f.runOf(string(f.CRs.Get(key).UID)).deviceDead = true
+}
+
 // PressPower has a person switch the machine at a host's address on.
 func (f *Fencing) PressPower(host string) {
 	if d := f.devices[host]; !d.Host.On {
 		f.w.Say("operator", "presses the power button of %s", d.Host.Name)
 		d.selfStarts++
-		d.switchOn()
+		d.switchOn(nil)
 	}
 }
 
-func (d *Device) switchOn() {
-	d.offBy = nil
+func (d *Device) switchOn(by *command) {
+	if d.offBy = nil; !d.Host.On {
+		d.onBy = by
+	}
 	d.Host.Switch(true)
 }
 
@@ -90,6 +100,8 @@ func (s *ports) Resolve(_ context.Context, source fence.Source) (fence.Device, e
 	switch source.Agent {
 	case AgentCycle:
 		d.Action, d.Protocol, d.CanReboot = fence.Reboot, fence.Cycle, true
+	case AgentRebooter:
+		d.Action, d.Protocol, d.CanStatus, d.CanOn, d.CanReboot = fence.Reboot, fence.Cycle, true, true, true
 	case AgentFabric:
 		d.Action, d.Protocol = fence.Off, fence.OffOnly
 	default:
@@ -146,7 +158,9 @@ func (s *ports) Run(ctx context.Context, order fence.Command) fence.Result {
 }
 
 func (s *ports) quirk(c *command) (quirk Quirk) {
-	if script := c.device.Script[c.action]; len(script) > 0 {
+	if c.run.deviceDead {
+		quirk = Hangs
+	} else if script := c.device.Script[c.action]; len(script) > 0 {
 		quirk, c.device.Script[c.action] = script[0], script[1:]
 	} else if s.w.Stormy() && s.w.Chance(c.device.Flaky) {
 		quirk = world.Pick(s.w, quirks...)
@@ -233,7 +247,7 @@ func (f *Fencing) accept(c *command, action fence.Action, lag time.Duration) {
 		if !d.Host.On && !c.running {
 			d.selfStarts++
 		}
-		d.switchOn()
+		d.switchOn(c)
 	}
 	later(lag, func() {
 		if action == fence.On {

@@ -14,6 +14,7 @@ import (
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
 	"node-orchestrator.dev/orchestrator/informers"
+	"node-orchestrator.dev/orchestrator/internal/incident"
 	"node-orchestrator.dev/orchestrator/internal/workflow/remediation"
 	"node-orchestrator.dev/orchestrator/test/simulation/internal/world"
 )
@@ -35,6 +36,14 @@ type Fencing struct {
 	SecretLost bool
 	// Crowded says that the replicas' requests are queuing, as in a burst.
 	Crowded bool
+	// Proxied has something accept every connection to a kubelet, and never answer for a dead one.
+	Proxied bool
+	// Refusing has a webhook refuse the deletion of pods.
+	Refusing bool
+	// StuckVolumes keeps every volume from being detached.
+	StuckVolumes bool
+	// Incidents are those that have been noted.
+	Incidents []incident.Incident
 	// OnFence, if set, sees each off or reboot start. heldUp says that a freeze came after its guard.
 	OnFence func(node string, heldUp bool)
 
@@ -42,6 +51,11 @@ type Fencing struct {
 	devices map[string]*Device
 	runs    []*run
 	pods    []pod
+	// volumes holds the nodes that have one attached, and starved the boot in which a kubelet is too slow to report.
+	volumes map[string]bool
+	starved map[string]string
+	// wrongSince says since when the checks have known that a node's device is another machine's.
+	wrongSince map[string]time.Duration
 	// quorate holds the control-plane nodes that the others have at some time been able to spare.
 	quorate map[string]bool
 	// theirs holds the taints that people placed, and strays the nodes that a delayed write of ours tainted.
@@ -58,10 +72,14 @@ func New(w *world.World) *Fencing {
 	f := &Fencing{
 		CRs: world.NewTable[*remediation.CR](w), w: w, devices: map[string]*Device{},
 		quorate: map[string]bool{}, theirs: map[taintID]bool{}, strays: map[string]bool{}, nodeGone: map[string]time.Duration{},
+		volumes: map[string]bool{}, starved: map[string]string{}, wrongSince: map[string]time.Duration{},
 	}
 	for _, host := range w.Hosts {
 		f.devices[host.Name] = &Device{Host: host}
 		f.schedulePods(host.Name)
+		if !w.Scripted() && w.Chance(50) {
+			f.AttachVolume(host.Name)
+		}
 	}
 	f.noteQuorum()
 	w.Secret(password)
@@ -75,12 +93,14 @@ func New(w *world.World) *Fencing {
 
 // The agents that the simulation knows.
 const (
-	// AgentSplit has off, on, status and a reboot that it makes of those.
+	// AgentSplit has off, on and status.
 	AgentSplit = "fence_split"
 	// AgentDriver is like it, but can tell when it sent nothing.
 	AgentDriver = "fence_driver"
 	// AgentCycle has only a reboot, which the device carries out by itself.
 	AgentCycle = "fence_cycle"
+	// AgentRebooter is told to use its own reboot, which it makes of an off and an on. It has status too.
+	AgentRebooter = "fence_rebooter"
 	// AgentFabric has only off.
 	AgentFabric = "fence_fabric"
 )
@@ -145,7 +165,12 @@ func (f *Fencing) ReplaceNode(name string, after time.Duration) {
 }
 
 // Calm implements world.Workflow.
-func (f *Fencing) Calm() { f.SecretLost = false }
+func (f *Fencing) Calm() {
+	f.SecretLost, f.Refusing, f.StuckVolumes = false, false, false
+	for _, r := range f.runs {
+		r.deviceDead = false
+	}
+}
 
 // Busy implements world.Workflow. It also plays the operator who approves what waits for that.
 func (f *Fencing) Busy() string {
@@ -160,11 +185,32 @@ func (f *Fencing) Busy() string {
 		if r.last.Data.Obstacle.Reason == "QuorumAtRisk" {
 			f.Annotate(r.key, own.ApproveQuorumRiskAnnotation)
 		}
+		if f.watching(r) {
+			work = r.key + " watches a node that has stirred"
+		}
+		if r.last.State == machine.Suspended {
+			f.dismissSuccessors(r)
+		}
 		if state := r.last.State; state != machine.Succeeded && state != machine.Failed || r.cr.DeletionTimestamp != nil {
 			work = fmt.Sprintf("%s is in state %q: %s", r.key, state, r.last.Reason)
 		}
 	}
 	return work
+}
+
+// watching reports a run that is over, and may yet find that its node has outlived the release.
+func (f *Fencing) watching(r *run) bool {
+	d, host := r.last.Data, f.w.Host(r.node)
+	return d.Watchful() && host.Running() && host.BootID() == d.Target.BootID && !r.nodeDeleted && f.w.Now()-r.releasedAt < 10*time.Minute
+}
+
+// dismissSuccessors plays the operator who no longer wants a machine kept off.
+func (f *Fencing) dismissSuccessors(r *run) {
+	for _, other := range f.runs {
+		if other.node == r.node && other.cr != nil && remediation.Over(&other.last) && !other.wantsReboot() {
+			f.Delete(other.key)
+		}
+	}
 }
 
 // TearDown implements world.Workflow.
@@ -202,11 +248,13 @@ func (f *Fencing) nodeWritten(before, after *corev1.Node) {
 		}
 		f.nodeGone[string(before.UID)] = f.w.Now()
 		f.dropPods(before.Name)
+		delete(f.volumes, before.Name)
 		return
 	}
-	if hasTaint(after.Spec.Taints, corev1.TaintNodeOutOfService) && f.w.Chance(f.evictionOdds()) {
+	f.detachSoon(after.Name)
+	if slices.ContainsFunc(after.Spec.Taints, evicts) && f.w.Chance(f.evictionOdds()) {
 		f.w.After(f.w.Between(2*time.Second, 5*time.Second), func() {
-			if node := f.w.Nodes.Get(after.Name); node != nil && hasTaint(node.Spec.Taints, corev1.TaintNodeOutOfService) {
+			if node := f.w.Nodes.Get(after.Name); node != nil && slices.ContainsFunc(node.Spec.Taints, evicts) {
 				f.dropPods(after.Name)
 			}
 		})

@@ -8,11 +8,19 @@ import (
 
 	"node-orchestrator.dev/orchestrator/actions/fence"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	"node-orchestrator.dev/orchestrator/fsm/disruption"
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
 	"node-orchestrator.dev/orchestrator/test/simulation/internal/world"
 )
 
 // This file judges commits and power commands.
+
+const fallbackCrossed = "a cut-off replica's power-on of a control-plane machine crossed the next leader's work"
+
+// alone reports that the node has had no other remediation.
+func (f *Fencing) alone(r *run) bool {
+	return !slices.ContainsFunc(f.runs, func(other *run) bool { return other != r && other.node == r.node })
+}
 
 // checkCommit sees each checkpoint as it lands on the object.
 func (s *ports) checkCommit(r *run, next machine.Record, paused bool) {
@@ -57,6 +65,11 @@ func (s *ports) remembers(r *run) bool {
 func (f *Fencing) checkEffect(j *job) {
 	id := recordID{j.record.Epoch, j.record.Seq}
 	switch started, committed := j.run.committed[id]; {
+	case committed && j.fallback():
+		if !f.w.Host(j.run.node).ControlPlane {
+			f.violate(j.run, "effect-follows-commit", "a worker's record is taken to authorise a fallback")
+		}
+		return
 	case !committed:
 		f.violate(j.run, "effect-follows-commit", "%s starts, but its record was never on the object", j.record.Effect)
 	case started:
@@ -72,7 +85,11 @@ var effectOf = map[fence.Action]machine.Kind{fence.Off: machine.PowerOff, fence.
 func (s *ports) checkGuarded(c *command, queued time.Duration) {
 	r, target := c.run, c.record.Data.Target
 	gone, deleted := s.nodeGone[target.UID]
+	pausedAt, paused := s.w.PausedSince(disruption.Fencing)
+	wrongAt, wrong := s.wrongSince[r.node]
 	switch {
+	case c.fallback() && c.action == fence.On:
+		s.w.Counts["power-ons without the API server"]++
 	case c.record.Effect.Kind != effectOf[c.action]:
 		s.violate(r, "effect-follows-commit", "%s is sent for a record that names %s", c.action, c.record.Effect)
 	case s.p.Leading() != nil:
@@ -87,11 +104,18 @@ func (s *ports) checkGuarded(c *command, queued time.Duration) {
 		if !r.wantsReboot() {
 			s.violate(r, "right-protocol", "on is sent, though the machine was to stay off")
 		}
+		if node := s.w.Nodes.Get(r.node); node != nil && slices.ContainsFunc(node.Spec.Taints, detaches) && !s.strays[r.node] && s.alone(r) {
+			s.violate(r, "untainted-before-on", "on is sent while the taint that detaches volumes is there")
+		}
+	case paused && pausedAt < queued:
+		s.violate(r, "nothing-after-pause", "%s starts after fencing was paused", c.action)
+	case wrong && wrongAt < queued:
+		s.violate(r, "no-command-to-wrong-device", "%s is sent to a device that is known to be another machine's", c.action)
 	case r.interrupted < queued:
 		s.violate(r, "nothing-after-interruption", "%s is sent after the interruption", c.action)
 	case r.node == s.p.Replica.Node:
 		s.violate(r, "no-self-fence", "%s is sent from the node itself", c.action)
-	case s.single(r) != (c.action == fence.Reboot):
+	case r.single() != (c.action == fence.Reboot):
 		s.violate(r, "right-protocol", "%s is the wrong command for this agent and node", c.action)
 	}
 }
@@ -100,7 +124,9 @@ func (s *ports) checkGuarded(c *command, queued time.Duration) {
 func (s *ports) checkCommand(c *command, heldUp bool) {
 	r := c.run
 	for _, other := range c.device.running {
-		if other.action != c.action || c.action == fence.Reboot {
+		if other.action != c.action && (c.fallback() || other.fallback()) {
+			s.w.Limit(fallbackCrossed)
+		} else if other.action != c.action || c.action == fence.Reboot {
 			s.violate(r, "no-opposite-overlap", "%s starts while %s of %s still runs", c.action, other.action, other.run.key)
 		}
 	}
@@ -130,7 +156,7 @@ func (s *ports) checkCommand(c *command, heldUp bool) {
 func (f *Fencing) checkCompany(r *run) {
 	host, all, inZone := f.w.Host(r.node), 1, 1
 	for _, other := range f.runs {
-		if other == r || !other.active() || other.amnesia {
+		if other == r || !other.active() || other.amnesia || other.suspended() && other.node == r.node {
 			continue
 		}
 		theirs := f.w.Host(other.node)
@@ -174,8 +200,10 @@ func (f *Fencing) powerCut(c *command, order fence.Action) {
 	}
 	switch {
 	case r.cuts == 1:
-	case f.single(r):
+	case r.single():
 		f.w.Limit("single reboot repeated after a failed or unknown one")
+	case d.onBy != nil && d.onBy.fallback():
+		f.w.Limit(fallbackCrossed)
 	case d.selfStarts > r.firstStarts:
 		f.w.Limit("something else powered the machine on before it was seen off")
 	default:

@@ -35,6 +35,7 @@ func (f *Fencing) schedulePods(name string) {
 
 func (f *Fencing) dropPods(name string) {
 	f.pods = slices.DeleteFunc(f.pods, func(p pod) bool { return p.node == name })
+	f.detachSoon(name)
 }
 
 // HasPods reports whether the node's workloads are still bound to it.
@@ -69,7 +70,10 @@ func (s *ports) Mark(ctx context.Context, name, uid string, edit func(*node.Mark
 		if slices.Equal(marks.Taints, live.Spec.Taints) && maps.Equal(marks.Annotations, live.Annotations) {
 			return nil
 		}
-		releases := hasTaint(marks.Taints, corev1.TaintNodeOutOfService) && !hasTaint(live.Spec.Taints, corev1.TaintNodeOutOfService)
+		adds := func(is func(corev1.Taint) bool) bool {
+			return slices.ContainsFunc(marks.Taints, is) && !slices.ContainsFunc(live.Spec.Taints, is)
+		}
+		releases := adds(evicts) || adds(detaches)
 		if releases {
 			s.checkRelease(j, uid)
 		}
@@ -105,7 +109,7 @@ func (s *ports) Pods(ctx context.Context, name string) ([]corev1.Pod, error) {
 	})
 }
 
-func (s *ports) ForceDelete(ctx context.Context, pods []corev1.Pod) error {
+func (s *ports) ForceDelete(ctx context.Context, pods []corev1.Pod) (freed node.Freed, err error) {
 	j := jobOf(ctx)
 	for _, doomed := range pods {
 		find := func() int { return slices.IndexFunc(s.pods, func(p pod) bool { return p.uid == doomed.UID }) }
@@ -114,16 +118,22 @@ func (s *ports) ForceDelete(ctx context.Context, pods []corev1.Pod) error {
 		}
 		heldUp := s.p.WatchDelay()
 		err := s.p.Write(ctx, "delete pod", func() error {
+			if s.Refusing {
+				j.run.refused = true
+				return errors.New("a webhook denies the request")
+			}
 			if i := find(); i >= 0 {
 				s.w.Say(s.p.Replica.Name, "deletes pod %s", doomed.Name)
 				s.pods = slices.Delete(s.pods, i, i+1)
 				s.released(j, heldUp())
+				s.detachSoon(j.run.node)
 			}
 			return nil
 		})
 		if err != nil {
-			return err
+			return freed, err
 		}
+		freed.Deleted++
 	}
-	return nil
+	return freed, nil
 }

@@ -1,6 +1,7 @@
 package fencing
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/fsm/disruption"
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
+	"node-orchestrator.dev/orchestrator/internal/incident"
 )
 
 // This file judges releases, taints, debts and what is left at the end.
@@ -28,7 +30,7 @@ func (s *ports) checkRelease(j *job, nodeUID string) {
 		s.violate(r, "only-the-leader-acts", "workloads are released by a replica that does not lead")
 	case r.interrupted < j.began:
 		s.violate(r, "nothing-after-interruption", "workloads are released after the interruption")
-	case r.readable() && !s.single(r) && !r.sawOff[j.record.Epoch]:
+	case r.readable() && !r.sawOff[j.record.Epoch]:
 		s.violate(r, "release-on-evidence", "workloads are released by a leader that has not seen the machine off")
 	case len(r.sawOff) == 0 && !r.confirmed:
 		s.violate(r, "release-on-evidence", "workloads are released, though no command has succeeded")
@@ -39,14 +41,22 @@ func (s *ports) checkRelease(j *job, nodeUID string) {
 func (s *ports) released(j *job, heldUp bool) {
 	r := j.run
 	host, device := s.w.Host(r.node), s.devices[r.node]
+	r.releasedAt = cmp.Or(r.releasedAt, s.w.Now())
 	switch {
-	case !r.readable() || s.single(r) || !host.On:
+	case !host.On || r.spec.Agent == AgentFabric:
+	case !heldUp && s.answers(host) && host.BootID() == j.record.Data.Target.BootID:
+		s.violate(r, "release-on-evidence", "workloads are released while the kubelet of the boot that was fenced answers")
+	case !r.readable():
+	case device.onBy != nil && device.onBy.fallback() && device.Host == host:
+		s.w.Limit(fallbackCrossed)
+	case device.onBy != nil && device.onBy.run != r && device.onBy.run.suspended():
+		s.violate(r, "release-on-evidence", "the power-on of %s has landed although it was suspended", device.onBy.run.key)
 	case heldUp:
 		s.w.Limit("release held up by a freeze or the network until the machine was on")
 	case device.Host == host && device.selfStarts > r.starts:
 		s.w.Limit("something else powered the machine on just after it was seen off")
-	case device.Host != host && (s.w.Outages > 0 || s.w.ClockJumps > 0 || !host.Running() || r.nodeDeleted):
-		s.w.Limit("wrong device, while the node's Lease looked stale")
+	case device.Host != host && !s.answers(host):
+		s.w.Limit("wrong device that no check had found, behind a silent kubelet")
 	default:
 		s.violate(r, "release-on-evidence", "workloads are released while the machine is on")
 	}
@@ -56,18 +66,21 @@ func tainted(node *corev1.Node) bool { return hasTaint(node.Spec.Taints, api.Tai
 
 // checkTaints sees a write to a Node land.
 func (s *ports) checkTaints(j *job, node *corev1.Node, next []corev1.Taint, heldUp bool) {
+	has := func(taints []corev1.Taint, taint corev1.Taint) bool {
+		return slices.ContainsFunc(taints, func(t corev1.Taint) bool { return t.MatchTaint(&taint) })
+	}
 	for _, taint := range next {
-		if !hasTaint(node.Spec.Taints, taint.Key) {
+		if !has(node.Spec.Taints, taint) {
 			s.w.Say(s.p.Replica.Name, "taints %s with %s", node.Name, taint.Key)
 			s.strays[node.Name] = s.strays[node.Name] || heldUp
 		}
 	}
 	for _, taint := range node.Spec.Taints {
-		if hasTaint(next, taint.Key) {
+		if has(next, taint) {
 			continue
 		}
 		s.w.Say(s.p.Replica.Name, "removes %s from %s", taint.Key, node.Name)
-		if s.theirs[taintID{string(node.UID), taint.Key}] {
+		if s.theirs[taintID{string(node.UID), taint.Key}] && !detaches(taint) {
 			s.violate(j.run, "only-our-taints", "a person's taint %s is removed", taint.Key)
 		}
 	}
@@ -91,7 +104,7 @@ func (s *ports) checkStillNeeded(j *job, node *corev1.Node, next []corev1.Taint,
 func (f *Fencing) checkUntainted(node *corev1.Node) {
 	for _, taint := range node.Spec.Taints {
 		switch {
-		case f.theirs[taintID{string(node.UID), taint.Key}]:
+		case f.theirs[taintID{string(node.UID), taint.Key}] && !detaches(taint):
 		case f.strays[node.Name]:
 			f.w.Limit("taint held up by a freeze or the network until after the clean-up")
 		default:
@@ -105,7 +118,7 @@ func (f *Fencing) claimDropped(claim disruption.Claim) {
 		return
 	}
 	// A ledger that is rebuilt while the checkpoint is missing cannot know of the claim, which comes back with it.
-	if r := f.runOf(claim.UID); r.cr == nil || r.cr.Annotations[own.CheckpointAnnotation] != "" {
+	if r := f.runOf(claim.UID); !claim.Yields && (r.cr == nil || r.cr.Annotations[own.CheckpointAnnotation] != "") {
 		f.checkPaid(r, "debt-holds-claim", "its claim is dropped")
 	}
 }
@@ -120,6 +133,9 @@ func (f *Fencing) checkPaid(r *run, invariant, when string) {
 	switch {
 	case r.last.Data.Power == machine.Forgiven && (r.forgiven || r.nodeDeleted):
 		f.w.Counts["debts forgiven"]++
+		if !r.forgiven && !f.noted(r, incident.MachineLeftOff) {
+			f.violate(r, invariant, "%s with its Node, and nobody is told that %s is off", when, d.Host.Name)
+		}
 	case r.last.Data.Power == machine.Unverified && onlyFailures:
 		f.w.Limit("off reported failure but acted, and the device could not be read")
 	case r.tooLate:
@@ -139,5 +155,9 @@ func (f *Fencing) checkOutcome(r *run) {
 		f.violate(r, "status-is-true", "the state is %s, and the status shows %v", r.last.State, shown)
 	case f.w.Ledger.Exists() && f.w.Ledger.Holds(r.node, r.uid):
 		f.violate(r, "claims-drain", "the state is %s, and the claim is still held", r.last.State)
+	case r.last.Data.Aftermath.Survived && (!f.noted(r, incident.ReleasedWhileRunning) || r.cuts > 0 && f.devices[r.node].Host == f.w.Host(r.node) && r.readable()):
+		f.violate(r, "status-is-true", "it says that the node has outlived the release, which is untrue or is no incident")
+	default:
+		f.checkFreed(r)
 	}
 }

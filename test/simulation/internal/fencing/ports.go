@@ -47,7 +47,8 @@ func (f *Fencing) Attach(p *world.Process) {
 		Machine: machine.Machine(),
 		Ports: func(t *world.Term) enginePorts {
 			return traced{s: s, enginePorts: &remediation.Workflow{
-				Caches: s, API: s, Nodes: s, Devices: s, Events: s, Ledger: t.Ledger, Leader: p, Clock: p, Log: p.Log, OwnNode: p.Replica.Node,
+				Caches: s, API: s, Nodes: s, Devices: s, Events: s, Findings: s, Incidents: s,
+				Ledger: t.Ledger, Leader: p, Clock: p, Log: p.Log, OwnNode: p.Replica.Node,
 				Crowded: func() bool { return f.Crowded }, Lagging: func() bool { return s.delivered < t.Ledger.Epoch() },
 			}}
 		},
@@ -110,6 +111,8 @@ type job struct {
 	// began is after the effect's delay.
 	began time.Duration
 }
+
+func (j *job) fallback() bool { return j.record.Effect.Kind == machine.FallbackOn }
 
 type jobKey struct{}
 

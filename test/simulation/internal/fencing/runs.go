@@ -48,6 +48,12 @@ type run struct {
 	// sawOff and confirmed are the evidence: the epochs that read off, and a command's success.
 	sawOff    map[uint64]bool
 	confirmed bool
+	// releasedAt is when the run first freed a workload.
+	releasedAt time.Duration
+	// refused and stuck say that a webhook has kept a pod from it, and a driver a volume.
+	refused, stuck bool
+	// deviceDead has the device answer none of its commands, as if each remediation had one of its own.
+	deviceDead bool
 	// tooLate says that the device acted after the time for which we promise to watch it.
 	tooLate bool
 }
@@ -59,18 +65,20 @@ func (f *Fencing) runOf(uid string) *run {
 }
 
 func (r *run) wantsReboot() bool {
-	return r.spec.Agent == AgentCycle || r.spec.Agent != AgentFabric && r.spec.SharedParameters[actionOption] != string(fence.Off)
+	return r.single() || r.spec.Agent != AgentFabric && r.spec.SharedParameters[actionOption] != string(fence.Off)
 }
 
+// readable reports whether the run must see its machine off.
 func (r *run) readable() bool { return r.spec.Agent == AgentSplit || r.spec.Agent == AgentDriver }
 
 // single reports whether the run must use the agent's own reboot.
-func (f *Fencing) single(r *run) bool {
-	return r.wantsReboot() && (!r.readable() || f.w.Host(r.node).ControlPlane)
-}
+func (r *run) single() bool { return r.spec.Agent == AgentCycle || r.spec.Agent == AgentRebooter }
 
 // active reports that the run has sent a command and is not over.
 func (r *run) active() bool { return len(r.commands) > 0 && r.cr != nil && r.last.Data.Claim }
+
+// suspended reports that the run has stood aside for another of its node.
+func (r *run) suspended() bool { return r.last.State == machine.Suspended }
 
 func (f *Fencing) crWritten(before, after *remediation.CR) {
 	if before == nil {

@@ -48,9 +48,18 @@ func Populate(w *world.World) {
 		if host.Running() && w.Chance(25) {
 			f.Miswire(host.Name)
 			w.Counts[world.FaultPrefix+"wrong device"]++
+			switch world.Pick(w, "unnoticed", "unnoticed", "starved", "found", "found soon") {
+			case "starved":
+				f.Starve(host.Name)
+			case "found":
+				f.KnowWrong(host.Name)
+			case "found soon":
+				w.After(w.Between(0, 3*time.Second), func() { f.KnowWrong(host.Name) })
+			}
 		}
 		f.plan(w.Between(0, 2*time.Second), host.Name, host.Name)
 	}
+	f.Proxied = w.Chance(5)
 	if w.Chance(7) {
 		f.plan(w.Between(0, 10*time.Second), "second", "node-1")
 	}
@@ -59,12 +68,13 @@ func Populate(w *world.World) {
 // plan creates a remediation with a random spec after a while.
 func (f *Fencing) plan(after time.Duration, name, node string) {
 	w := f.w
-	spec := f.Spec(world.Pick(w, AgentSplit, AgentSplit, AgentSplit, AgentSplit, AgentDriver, AgentDriver, AgentCycle, AgentFabric))
+	spec := f.Spec(world.Pick(w, AgentSplit, AgentSplit, AgentSplit, AgentSplit, AgentDriver, AgentDriver,
+		AgentCycle, AgentRebooter, AgentFabric))
 	spec.RetryCount, spec.Timeout = 1+w.Rand.IntN(3), world.Pick(w, "5s", "20s", "60s")
 	if w.Chance(30) {
 		spec.RemediationStrategy = api.OutOfServiceTaint
 	}
-	if spec.Agent != AgentCycle && w.Chance(10) {
+	if spec.Agent != AgentCycle && spec.Agent != AgentRebooter && w.Chance(10) {
 		spec.SharedParameters[actionOption] = string(fence.Off)
 	}
 	f.planned++
@@ -109,6 +119,23 @@ func (f *Fencing) addFaults() {
 		w.Say("cluster", "is crowded for a while")
 		f.Crowded = true
 		w.After(w.Between(time.Second, 50*time.Second), func() { f.Crowded = false })
+	})
+	add("device dies", 4, func(r *run) {
+		f.KillDevice(r.key)
+		w.After(w.Between(30*time.Second, 5*time.Minute), func() { r.deviceDead = false })
+		if w.Chance(70) {
+			f.plan(w.Between(0, time.Minute), "escalation", r.node)
+		}
+	})
+	add("pods' deletion refused", 2, func(*run) {
+		w.Say("operator", "has a webhook refuse the deletion of pods for a while")
+		f.Refusing = true
+		w.After(w.Between(time.Second, 2*time.Minute), func() { f.Refusing = false })
+	})
+	add("volumes stuck", 2, func(*run) {
+		w.Say("cluster", "detaches no volume for a while")
+		f.StuckVolumes = true
+		w.After(w.Between(time.Second, 3*time.Minute), func() { f.StuckVolumes = false })
 	})
 	add("Secret lost", 2, func(*run) {
 		w.Say("operator", "deletes the Secret for a while")

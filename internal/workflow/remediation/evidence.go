@@ -1,0 +1,142 @@
+package remediation
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+
+	"node-orchestrator.dev/orchestrator/fsm"
+	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
+	"node-orchestrator.dev/orchestrator/internal/takeover/request"
+)
+
+// This file makes sure that the machine which the device has switched off is the node's.
+
+const (
+	// defaultLeaseDuration is the kubelet's, for a Lease that states none.
+	defaultLeaseDuration = 40 * time.Second
+	// kubeletPatience is how long a starved kubelet gets to answer. One has been seen alive with 65 s between renewals.
+	kubeletPatience = 90 * time.Second
+)
+
+// confirmOff sees the device off, and asks whether the kubelet could still be alive.
+func (j job) confirmOff(ctx context.Context) fsm.Result {
+	result := j.read(ctx, machine.CodeOff)
+	if result.Code != machine.CodeOff {
+		return result
+	}
+	lease, err := j.lease(ctx)
+	if err != nil {
+		return offUnproven(err)
+	}
+	result.Value = request.Heartbeat(lease)
+	if lease != nil && j.Clock.Now().Sub(lease.Spec.RenewTime.Time) < durationOf(lease) {
+		result.Code = machine.CodeLeaseFresh
+		return result
+	}
+	if j.plan.Fabric {
+		return result
+	}
+	live, err := j.liveNode(ctx)
+	if err != nil {
+		return offUnproven(err)
+	}
+	if j.Nodes.KubeletAccepts(ctx, live) {
+		result.Code = machine.CodePortOpen
+	}
+	if ctx.Err() != nil {
+		return offUnproven(ctx.Err())
+	}
+	return result
+}
+
+// watchLease gives a living kubelet the time to answer on its port, or to renew
+// its Lease. If it does either, the device that we switched off is not this node's.
+func (j job) watchLease(ctx context.Context) fsm.Result {
+	began := j.Clock.Now()
+	answered, err := j.kubeletAnswers(ctx)
+	if err != nil {
+		return offUnproven(err)
+	}
+	if answered {
+		return fsm.Result{Outcome: fsm.OK, Code: machine.CodeAnswered}
+	}
+	lease, err := j.lease(ctx)
+	renewed := func() bool { return err == nil && lease != nil && request.Heartbeat(lease) != j.effect.Renewal }
+	if err == nil && lease != nil && !renewed() {
+		left := renewalPeriod(lease) - max(j.Clock.Now().Sub(began), 0)
+		if j.repeat(ctx, left, func() bool { lease, err = j.lease(ctx); return renewed() || err != nil }) != nil {
+			return cutShort()
+		}
+	}
+	switch {
+	case err != nil:
+		// If we cannot reach the API server, perhaps the kubelet could not either.
+		return offUnproven(err)
+	case renewed():
+		return fsm.Result{Outcome: fsm.OK, Code: machine.CodeAlive}
+	}
+	result := j.read(ctx, machine.CodeOff)
+	result.Value = j.effect.Renewal
+	return result
+}
+
+// kubeletAnswers does not ask behind a fabric's fence, which is meant to leave the machine running.
+func (j job) kubeletAnswers(ctx context.Context) (bool, error) {
+	if j.plan.Fabric {
+		return false, nil
+	}
+	live, err := j.liveNode(ctx)
+	if err != nil {
+		return false, err
+	}
+	answered := j.Nodes.KubeletAnswers(ctx, live, kubeletPatience)
+	return answered, ctx.Err()
+}
+
+// signs is what can be learnt of a node whose machine nobody has seen off.
+type signs struct {
+	answered bool
+	renewal  string
+}
+
+func (j job) signsOfLife(ctx context.Context) (signs, error) {
+	answered, err := j.kubeletAnswers(ctx)
+	if err != nil {
+		return signs{}, err
+	}
+	lease, err := j.lease(ctx)
+	return signs{answered, request.Heartbeat(lease)}, err
+}
+
+// renewalPeriod is the time within which a kubelet renews: a quarter of the duration, plus some jitter.
+func renewalPeriod(lease *coordinationv1.Lease) time.Duration {
+	period := min(durationOf(lease), 10*defaultLeaseDuration) / 4
+	return period + period/10 + poll/2
+}
+
+func offUnproven(err error) fsm.Result {
+	result := ended(fsm.Failed, fmt.Errorf("cannot tell whether the node's kubelet has stopped: %w", err))
+	result.Code = machine.CodeLeaseUnread
+	return result
+}
+
+// lease returns the node's Lease, or nil if it has none that was ever renewed.
+func (j job) lease(ctx context.Context) (*coordinationv1.Lease, error) {
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
+	lease, err := j.API.GetNodeLease(ctx, j.target.Name)
+	if lease == nil || lease.Spec.RenewTime == nil {
+		return nil, err
+	}
+	return lease, nil
+}
+
+func durationOf(lease *coordinationv1.Lease) time.Duration {
+	if seconds := lease.Spec.LeaseDurationSeconds; seconds != nil {
+		return time.Duration(*seconds) * time.Second
+	}
+	return defaultLeaseDuration
+}

@@ -1,0 +1,98 @@
+package remediation
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
+	"node-orchestrator.dev/orchestrator/internal/incident"
+	"node-orchestrator.dev/orchestrator/internal/kube"
+	"node-orchestrator.dev/orchestrator/internal/takeover/request"
+)
+
+// This file finds what must outlast a remediation, because a person has yet to hear of it.
+
+// lastCommand is how long after a record its off command may still have taken effect, beyond its timeout.
+const lastCommand = time.Minute
+
+// aftermath looks for a sign of life from the boot whose workloads were released.
+func (s *subject) aftermath(ctx context.Context, record machine.Record, facts *machine.Facts) error {
+	d := record.Data
+	if !d.Watchful() || record.State == machine.Removed {
+		return nil
+	}
+	fenced := func(node *corev1.Node) bool {
+		return node != nil && string(node.UID) == d.Target.UID && node.Status.NodeInfo.BootID == d.Target.BootID
+	}
+	node := s.Caches.Node(d.Target.Name)
+	if !fenced(node) {
+		return nil
+	}
+	facts.Node, facts.NodeReady = d.Target, kube.Ready(node)
+	tooSoon := d.Aftermath.WasReady && !facts.Deleting && s.Clock.Now().Sub(d.Aftermath.Released).Abs() < machine.LookPeriod
+	if !facts.NodeReady && !d.Aftermath.Stirred || tooSoon {
+		return nil
+	}
+	lease, err := s.API.GetNodeLease(ctx, d.Target.Name)
+	if lease == nil || request.Heartbeat(lease) == d.Heartbeat {
+		return err
+	}
+	// The Node is read second, so that it is no older than the renewal.
+	if node, err = s.API.GetNode(ctx, d.Target.Name); fenced(node) && (d.Aftermath.Stirred || kube.Ready(node)) {
+		facts.Renewal = request.Heartbeat(lease)
+	}
+	return err
+}
+
+// report comes before the commit, so that a crash in between cannot lose what it records.
+func (s *subject) report(ctx context.Context, previous, next machine.Record) error {
+	was, is := previous.Data, next.Data
+	survived := is.Aftermath.Survived && !was.Aftermath.Survived
+	provedWrong := is.Failure.Reason == machine.ReasonWrongDevice && was.Failure.Reason != is.Failure.Reason
+	if s.Findings != nil && (survived || provedWrong) && is.SeenOff && !is.Plan.Fabric {
+		// The machine that we switched off by mistake must not wait for this. The checks go on trying to store it.
+		if err := s.Findings.NoteWrong(ctx, is.Target.Name, is.Plan.Device); err != nil {
+			s.Log.Warn("cannot store that a device is another machine's", "key", s.key, "error", err)
+		}
+	}
+	switch {
+	case survived:
+		return s.note(ctx, next, incident.ReleasedWhileRunning, machine.SurvivedMessage+"; check their data, and the node's fence device")
+	case is.Orphaned && !was.Orphaned:
+		return s.note(ctx, next, incident.MachineLeftOff, "its Node was deleted while it was being fenced, and the machine may be off"+at(is.Plan))
+	}
+	return nil
+}
+
+// vanishedInDebt takes a remediation that our finalizer has not kept: that was
+// removed by force, or etcd was restored. The way to its device has gone with it.
+func (w *Workflow) vanishedInDebt(ctx context.Context, key string, last machine.Record) error {
+	target := last.Data.Target
+	// A replica that was away may only have missed the end.
+	lease, err := w.API.GetNodeLease(ctx, target.Name)
+	if err != nil {
+		return err
+	}
+	if lease != nil && lease.Spec.RenewTime != nil && lease.Spec.RenewTime.After(last.At.Add(last.Data.Plan.Timeout+lastCommand)) {
+		return nil
+	}
+	message := fmt.Sprintf("remediation %s vanished before it had restored the power, and the machine may be off%s", key, at(last.Data.Plan))
+	if err := w.note(ctx, last, incident.MachineLeftOff, message); err != nil {
+		return err
+	}
+	w.Log.Warn(message, "node", target.Name)
+	w.nodeEvent(target, corev1.EventTypeWarning, incident.MachineLeftOff, message)
+	return nil
+}
+
+func at(plan machine.Plan) string { return " (" + plan.Describe() + ")" }
+
+func (w *Workflow) note(ctx context.Context, record machine.Record, reason, message string) error {
+	target := record.Data.Target
+	return w.Incidents.Note(ctx, incident.Incident{
+		ID: record.UID, Node: target.Name, NodeUID: target.UID, BootID: target.BootID, Reason: reason, Message: message, At: w.Clock.Now(),
+	})
+}
