@@ -31,12 +31,17 @@ func (t *turn) start(permit Permit) step {
 	return t.to(OnStart, reason)
 }
 
+// driven reports that the policy which began the attempt still has the node.
+func (t *turn) driven() bool {
+	return t.facts.Policy != nil && t.facts.Policy.UID == t.Attempt.PolicyUID
+}
+
 // stop ends the attempt for a cause that is not the agent's fault, if there is one.
 func (t *turn) stop() (step, bool) {
 	cause := t.facts.Stop.Message
 	switch {
 	case t.facts.Stop.Stands():
-	case t.facts.Policy == nil || t.facts.Policy.UID != t.Attempt.PolicyUID:
+	case !t.driven():
 		cause = "policy " + t.Attempt.Policy + " no longer drives this node"
 	case t.facts.BootID != t.Attempt.BootID:
 		cause = "the node has rebooted without our order"
@@ -144,7 +149,7 @@ func (t *turn) interruptDrain() (step, bool) {
 		t.Wait = fsm.After(t.now, t.Attempt.Reboot)
 		return t.to(onTooLate, "the agent had taken the reboot order before it was retracted"), true
 	}
-	if t.facts.Markers.in(Perform) != done {
+	if !t.facts.Markers.Performed() {
 		return t.strayed(), true
 	}
 	if s, waiting := t.await(Perform); waiting {

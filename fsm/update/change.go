@@ -33,7 +33,10 @@ func ChangeOf(previous, next Record) Change {
 	case OnReboot:
 		c.Markers.Wanted, c.BootID = Reboot, &attempt.BootID
 	case onRetract:
-		c.Markers.Wanted, c.BootID, c.Cordoned = Perform, new(""), new(true)
+		c = Recalled()
+		c.Cordoned = new(true)
+	case onRecall:
+		c = Recalled()
 	case OnReset, OnWithdraw, OnAbort, onSoak, OnSucceed, OnFail:
 		c.Markers, c.Version, c.BootID = Fresh(), new(""), new("")
 		if previous.Data.Cordon {
@@ -45,6 +48,9 @@ func ChangeOf(previous, next Record) Change {
 	}
 	return c
 }
+
+// Recalled takes a reboot order back. Anyone may write it while the order is untaken, and the attempt is then withdrawn.
+func Recalled() Change { return Change{Markers: Markers{Wanted: Perform}, BootID: new("")} }
 
 // Shield is the time until which the record's node must not be fenced, or zero.
 func Shield(record Record) time.Time {

@@ -45,6 +45,12 @@ func (m Markers) Blank() bool { return m.Wanted == "" && m.Active == "" && m.Pro
 // Resting reports that the agent has stabilized, so that Available is its answer.
 func (m Markers) Resting() bool { return m.in(Stabilize) == done }
 
+// Performed reports that the update is activated, and that no reboot is ordered.
+func (m Markers) Performed() bool { return m.in(Perform) == done }
+
+// Untaken reports a reboot order that the agent has not acknowledged, and that can therefore be taken back.
+func (m Markers) Untaken() bool { return m.in(Reboot) == ordered }
+
 func (m Markers) String() string {
 	return fmt.Sprintf("wanted %.40q, active %.40q, state %.40q, available %.40q", m.Wanted, m.Active, m.Progress, m.Available)
 }

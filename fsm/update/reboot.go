@@ -8,11 +8,18 @@ import (
 	"node-orchestrator.dev/orchestrator/internal/phrase"
 )
 
-// This file holds an attempt from the reboot order on. Pauses, windows and the
-// policy's deletion no longer count, and what goes wrong halts the rollout.
+// This file holds an attempt from the reboot order on. Once the agent has taken
+// that, pauses, windows and the policy's deletion no longer count, and what goes
+// wrong halts the rollout.
 
-// gateRecheck is how often a gate that gives no answer is asked again.
-const gateRecheck = 5 * time.Second
+const (
+	// gateRecheck is how often a gate that gives no answer is asked again.
+	gateRecheck = 5 * time.Second
+	// orderRecheck is how often the brakes are read while an order is untaken.
+	orderRecheck = 2 * time.Second
+	// recallGrace is how long a v0.1 agent may still act on an order that its watch has shown.
+	recallGrace = 10 * time.Second
+)
 
 func (t *turn) rebooting() step {
 	node := t.facts.Node
@@ -24,12 +31,16 @@ func (t *turn) rebooting() step {
 		return t.to(onVerify, "the node has a new boot ID")
 	case at == failed:
 		return t.setback(OnWithdraw, t.agentFailed(Reboot))
+	case node.Markers.Performed():
+		return t.recall()
 	case at == elsewhere && untaken:
 		return t.strayed()
 	case t.expired() && untaken:
 		return t.fail("", fmt.Sprintf("the agent did not take the reboot order within %s", t.Wait.Span))
 	case t.expired():
 		return t.fail(t.Attempt.To, fmt.Sprintf("the node did not return with a new boot ID within %s", t.Wait.Span))
+	case at == ordered && (t.facts.Hold.Stands() || !t.driven()):
+		return t.recall()
 	case at == ordered && !node.Cordoned:
 		if s, stopped := t.stop(); stopped {
 			return s
@@ -37,7 +48,25 @@ func (t *turn) rebooting() step {
 		t.Wait = fsm.After(t.now, t.facts.Policy.Drain)
 		return t.drain(onRetract, firstDelay, "somebody has uncordoned the node, so the reboot order is retracted until it is drained again")
 	}
-	return t.awaitReturn()
+	s := t.awaitReturn()
+	if again := t.now.Add(orderRecheck); at == ordered && again.Before(s.Wake) {
+		s.Wake = again
+	}
+	return s
+}
+
+// recall ends an attempt whose order is untaken, or has been taken back already. A
+// v0.1 agent writes without a compare-and-swap, so its node stays drained and shielded for a while.
+func (t *turn) recall() step {
+	reason := "the reboot order is taken back" + phrase.Note(t.facts.Hold.Message)
+	switch age := t.now.Sub(t.record.At); {
+	case !t.facts.Legacy:
+	case t.record.Event != onRecall || t.facts.Markers.Untaken():
+		return t.to(onRecall, reason)
+	case age >= 0 && age < recallGrace:
+		return step{Wake: t.record.At.Add(recallGrace)}
+	}
+	return t.leave(OnWithdraw, reason)
 }
 
 func (t *turn) awaitReturn() step {
@@ -74,7 +103,7 @@ func (t *turn) verifying() step {
 
 func (t *turn) soaking() step {
 	switch gate := t.facts.Gate; {
-	case t.facts.Policy == nil || t.facts.Policy.UID != t.Attempt.PolicyUID:
+	case !t.driven():
 		return t.leave(OnWithdraw, "policy "+t.Attempt.Policy+" no longer drives this node")
 	case !t.facts.Ready:
 		return t.fail(t.Attempt.To, "the node stopped being Ready during its soak")

@@ -41,6 +41,7 @@ const (
 	onResume  fsm.Event = "resume"
 	onExclude fsm.Event = "exclude"
 	onRetract fsm.Event = "retract"
+	onRecall  fsm.Event = "recall"
 	onTooLate fsm.Event = "too-late"
 	onVerify  fsm.Event = "verify"
 	onSoak    fsm.Event = "soak"
@@ -80,6 +81,7 @@ func newTable() *fsm.Table {
 		// This is the only edge that orders a reboot.
 		{Event: OnReboot, From: from(Draining), To: Rebooting},
 		{Event: onRetract, From: from(Rebooting), To: Draining},
+		{Event: onRecall, From: from(Rebooting), To: Rebooting},
 		{Event: onTooLate, From: from(Draining), To: Rebooting},
 		{Event: onVerify, From: from(Rebooting), To: Verifying},
 		{Event: onSoak, From: from(Verifying), To: Soaking},

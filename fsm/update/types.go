@@ -110,7 +110,7 @@ type Facts struct {
 	Policy *Policy
 	Permit *Permit
 	// Stop ends an attempt at once. Hold lets the agent finish its step first.
-	// Neither counts once the reboot has been ordered.
+	// Stop counts until the reboot is ordered, and Hold until the agent has taken that order.
 	Stop, Hold Obstacle
 	// WindowEnd is when the open window closes, if it does.
 	WindowEnd time.Time

@@ -38,7 +38,7 @@ func TestRule14DeadlinesAfterTheOrder(t *testing.T) {
 	} {
 		r := newRig(t).reach(c.state)
 		c.change(r)
-		if s := r.want("", ""); !s.Wake.Equal(r.now.Add(time.Hour)) || !Shield(r.record).Equal(s.Wake) {
+		if s := r.want("", ""); !Shield(r.record).Equal(r.now.Add(time.Hour)) || !s.Wake.Equal(Shield(r.record)) && !r.Markers.Untaken() {
 			t.Fatalf("%s: wakes at %s, shielded until %s", c.reason, s.Wake, Shield(r.record))
 		}
 		r.wait(time.Hour)

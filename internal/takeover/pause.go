@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -93,6 +94,9 @@ func (o *Operator) Pause(ctx context.Context, parts ...string) (Outcome, error) 
 	})
 	if apierrors.IsNotFound(err) {
 		err = errors.New("nothing was paused: the cluster lacks the DisruptionPolicy CRD; install it from deploy/crds")
+	}
+	if err == nil && slices.Contains(parts, Updates) {
+		err = o.recallOrders(ctx, "")
 	}
 	if err != nil {
 		return Outcome{}, err

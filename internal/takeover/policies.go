@@ -3,6 +3,7 @@ package takeover
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,17 +31,22 @@ func (o *Operator) PausePolicy(ctx context.Context, name string) (Outcome, error
 	if err != nil {
 		return Outcome{}, err
 	}
+	said := "paused; only reboots that have begun finish"
 	if old := standing.Pause; old != nil {
-		return done("policy %s: already paused by %s (%s)", name, old.By, old.Reason)
+		said = fmt.Sprintf("already paused by %s (%s)", old.By, old.Reason)
+	} else {
+		spec, err := json.Marshal(pauseField{&own.Pause{By: o.user(ctx), Reason: o.why()}})
+		if err == nil {
+			err = o.patch(ctx, policy, request.Metadata{}, spec)
+		}
+		if err != nil {
+			return Outcome{}, err
+		}
 	}
-	spec, err := json.Marshal(pauseField{&own.Pause{By: o.user(ctx), Reason: o.why()}})
-	if err == nil {
-		err = o.patch(ctx, policy, request.Metadata{}, spec)
-	}
-	if err != nil {
+	if err := o.recallOrders(ctx, name); err != nil {
 		return Outcome{}, err
 	}
-	return done("policy %s: paused; only reboots that have been ordered finish", name)
+	return done("policy %s: %s", name, said)
 }
 
 // ResumePolicy ends a NodeUpdatePolicy's pause and its halt. Its bad versions stay barred.

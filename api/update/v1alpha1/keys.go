@@ -39,6 +39,8 @@ const (
 	OrderedVersionAnnotation = "node-orchestrator.dev/os-version-ordered"
 	// OrderedBootAnnotation is the boot ID that a reboot order is for.
 	OrderedBootAnnotation = "node-orchestrator.dev/reboot-boot-id"
+	// TouchAnnotation is changed to give a drained Node a new resourceVersion. Its value means nothing.
+	TouchAnnotation = "node-orchestrator.dev/touched"
 )
 
 // SecretLabel lets policies name a Secret on which it is "true".

@@ -38,6 +38,10 @@ func (s *nodeSubject) Facts(ctx context.Context, record machine.Record) (machine
 		}
 	case machine.Stoppable(state):
 		return facts, s.obstacles(ctx, record, &facts)
+	case state == machine.Rebooting && (facts.Markers.Untaken() || facts.Markers.Performed()):
+		var err error
+		facts.Hold, err = s.secondThoughts(ctx, record.Data.Attempt)
+		return facts, err
 	}
 	return facts, nil
 }
@@ -73,16 +77,20 @@ func (s *nodeSubject) obstacles(ctx context.Context, record machine.Record, fact
 	}
 	_, evicting := s.notes.blockers.get(name)
 	lastCall := record.State == machine.Draining && !evicting
-	if lastCall {
-		// Caches wake; live reads authorise. The order's compare-and-swap proves that the cordon has held since before these.
-		policy, err := s.API.GetPolicy(ctx, s.policy.Name)
-		if err != nil {
+	cordoning := record.State == machine.Performing || record.State == machine.Excluding && record.Data.Wait.Remaining(s.Clock.Now()) == 0
+	// Caches wake; live reads authorise.
+	if lastCall || cordoning {
+		generation := s.policy.Generation
+		var err error
+		if facts.Stop, err = s.readPolicy(ctx); facts.Stop.Stands() || err != nil {
 			return err
 		}
-		if policy == nil || policy.UID != s.policy.UID || policy.Generation != s.policy.Generation || policy.DeletionTimestamp != nil {
-			return engine.ErrStale
+		if s.policy.Generation != generation {
+			return engine.ErrStale // The other facts are of the cached spec.
 		}
-		s.policy = s.Reader.policy(policy)
+	}
+	if lastCall {
+		// The order's compare-and-swap proves that the cordon has held since before this.
 		left, err := s.Drainer.Remaining(ctx, name, s.policy.spec.Drain)
 		facts.Drained = err == nil && len(left) == 0 // After an error the drain is repeated, and reports it.
 	}
@@ -91,7 +99,6 @@ func (s *nodeSubject) obstacles(ctx context.Context, record machine.Record, fact
 	s.pool, facts.WindowEnd = fleet.Pool(), fleet.Spec.WindowEnd
 	facts.Hold = cmp.Or(fleet.Hold(name, attempt.To), s.refusal(s.node, attempt, s.pool))
 	// Alerts that our own drain raises must not stop it, so the gate has its last say before the cordon.
-	cordoning := record.State == machine.Performing || record.State == machine.Excluding && record.Data.Wait.Remaining(fleet.Now) == 0
 	if cordoning && !facts.Hold.Stands() {
 		facts.Hold = cmp.Or(s.query(ctx, s.policy, time.Time{}).obstacle(), s.blockingPods(ctx, s.policy, name).obstacle(name))
 	}

@@ -105,6 +105,7 @@ func patchOf(change machine.Change) Patch {
 	}
 	if change.BootID != nil {
 		p.Annotations[api.OrderedBootAnnotation] = unlessEmpty(*change.BootID)
+		p.Annotations[api.TouchAnnotation] = nil // Every way out of a drain comes by here.
 	}
 	if change.Excluded != nil {
 		p.Labels[corev1.LabelNodeExcludeBalancers] = flag(*change.Excluded)

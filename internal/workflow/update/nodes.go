@@ -103,6 +103,9 @@ func (n Nodes) drain(ctx context.Context, name string, record machine.Record) (o
 		n.notes.blockers.set(name, blockers)
 		n.WakeRollout(attempt.Policy)
 	})
+	if err == nil {
+		err = n.catchUp(ctx, name, record)
+	}
 	if err != nil {
 		return "", err
 	}

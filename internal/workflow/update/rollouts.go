@@ -173,7 +173,7 @@ func (s *policySubject) signal() {
 		if overtaken(m, s.nodes.Now) {
 			s.WakeNode(m.Name)
 		}
-		if m.State != machine.Draining && m.State != machine.Excluding {
+		if m.State != machine.Draining && m.State != machine.Excluding && !m.Markers.Untaken() {
 			continue
 		}
 		node, attempt := s.Caches.Node(m.Name), m.Data.Attempt

@@ -32,6 +32,8 @@ type Policy = api.NodeUpdatePolicy
 type Caches interface {
 	Node(name string) *corev1.Node
 	Nodes() []*corev1.Node
+	// Delivered reports that the watch has brought that version of the Node, and so all earlier changes to any Node.
+	Delivered(*corev1.Node) bool
 	Policy(name string) *Policy
 	Policies() []*Policy
 	Domain(*corev1.Node) string
@@ -84,6 +86,7 @@ type Gate interface {
 type Ledger interface {
 	Check(disruption.Request) *disruption.Refusal
 	Acquire(context.Context, disruption.Request) (*disruption.Refusal, error)
+	Paused(context.Context, disruption.Kind) (*disruption.Refusal, error)
 	Restore(context.Context, disruption.Claim) error
 	Release(ctx context.Context, node, uid string) error
 	HeldBy(kind disruption.Kind, holder string) []disruption.Claim

@@ -37,6 +37,9 @@ func (c *Cluster) Node(name string) *corev1.Node { return c.NodeCache.Get(name) 
 // Nodes implements update.Caches.
 func (c *Cluster) Nodes() []*corev1.Node { return c.NodeCache.List() }
 
+// Delivered implements update.Caches.
+func (c *Cluster) Delivered(node *corev1.Node) bool { return c.NodeCache.Delivered(node) }
+
 // Policy implements update.Caches.
 func (c *Cluster) Policy(name string) *update.Policy { return c.PolicyCache.Get(name) }
 

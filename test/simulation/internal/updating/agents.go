@@ -142,6 +142,9 @@ func (h *host) look(node *corev1.Node) {
 
 func (h *host) work(m machine.Markers, uid string) {
 	n := h.nodes[uid]
+	if m.Untaken() {
+		h.checkTaken(n)
+	}
 	h.atWork, m.Active, m.Progress = true, m.Wanted, machine.Busy
 	taken := n.last.State == machine.Rebooting
 	h.write(m)

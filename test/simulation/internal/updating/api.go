@@ -31,6 +31,9 @@ func (s *ports) GetPolicy(ctx context.Context, name string) (*update.Policy, err
 
 func (s *ports) PatchNode(ctx context.Context, node *corev1.Node, patch update.Patch) (*corev1.Node, error) {
 	call, c := "greet agent", commit{ports: s, before: node}
+	if patch.Annotations[api.TouchAnnotation] != nil {
+		call = "touch node"
+	}
 	if checkpointOf(patch) {
 		c.pass, c.sent = ctx.Value(passKey{}).(pass), s.p.Nodes.List()
 		call = "commit " + string(c.next.State)

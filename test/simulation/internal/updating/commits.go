@@ -205,6 +205,7 @@ func (c commit) checkOrder(n *history) {
 	case len(c.spec.Windows) > 0 && gap >= windowCloses && gap < windowOpens:
 		c.violate(n, "within-the-window", "it is ordered to reboot at %s", c.next.At)
 	}
+	c.checkUnpaused(n)
 	c.checkCanaries(n)
 	c.w.Counts[CountOrders]++
 	n.deadline, n.liftedSinceOrder = c.began+wait.Span, false

@@ -138,6 +138,7 @@ type caches struct{ s *ports }
 
 func (c caches) Node(name string) *corev1.Node     { return c.s.p.Nodes.Get(name) }
 func (c caches) Nodes() []*corev1.Node             { return c.s.p.Nodes.List() }
+func (c caches) Delivered(node *corev1.Node) bool  { return c.s.p.Nodes.Delivered(node) }
 func (c caches) Policy(name string) *update.Policy { return c.s.policies.Get(name) }
 func (c caches) Policies() []*update.Policy        { return c.s.policies.List() }
 func (caches) Domain(node *corev1.Node) string     { return node.Labels[corev1.LabelTopologyZone] }

@@ -141,10 +141,22 @@ func (u *Updating) addFaults() {
 	add("alert", 3, func(*host) { u.alertUntil = w.Now() + span() })
 	add("new release", 2, func(*host) { u.Publish(world.Pick(w, Sound, Sound, Dead)) })
 	add("rollout resumed", 4, func(*host) { u.askRollout(world.Pick(w, own.ResumeAnnotation, own.RetryAnnotation)) })
-	add("rollout paused", 4, func(*host) {
-		u.pause(true)
-		w.After(span(), func() { u.pause(false) })
-	})
+	pause := func(*host) {
+		scope := world.Pick(w, OnePolicy, AllUpdates)
+		if w.Chance(50) {
+			w.LagPolicy(span())
+		}
+		u.Pause(scope, w.Chance(70))
+		w.After(span(), func() { u.Resume(scope) })
+	}
+	add("updates paused", 8, pause)
+	if w.Chance(25) {
+		w.At(world.Pick(w, world.Before, world.After), "commit Rebooting", func(*world.Process) {
+			if w.Stormy() {
+				pause(nil)
+			}
+		})
+	}
 	add("policy deleted", 5, func(*host) {
 		u.DeletePolicy(PolicyName)
 		w.After(w.Between(0, span()), func() {

@@ -56,7 +56,9 @@ type Updating struct {
 	passed []machine.Outcome
 	// waits follows each remediation, by UID.
 	waits map[string]wait
-	over  bool
+	// commanded holds the scopes whose pause was set by the command.
+	commanded map[Scope]bool
+	over      bool
 }
 
 // New plugs the workflow into a world whose hosts are all there, and gives each the agent that pick returns.
@@ -64,6 +66,7 @@ func New(w *world.World, f *fencing.Fencing, pick func() Agent) *Updating {
 	u := &Updating{
 		Policies: world.NewTable[*update.Policy](w), Leases: world.NewTable[*coordinationv1.Lease](w), w: w, fencing: f,
 		releases: []*release{{version: "1.0.0"}}, nodes: map[string]*history{}, rollouts: map[string]*rolloutHistory{}, waits: map[string]wait{},
+		commanded: map[Scope]bool{},
 	}
 	w.Tended = true
 	w.Nodes.OnWrite(u.nodeWritten)
@@ -97,19 +100,6 @@ func (u *Updating) DeletePolicy(name string) {
 			p.DeletionTimestamp = new(metav1.NewTime(u.w.Time()))
 		})
 	}
-}
-
-func (u *Updating) pause(paused bool) {
-	if p := u.Policies.Get(PolicyName); p == nil || paused == (p.Spec.Pause != nil) {
-		return
-	}
-	u.w.Say("operator", "sets the policy's pause to %t", paused)
-	u.Policies.Edit(PolicyName, func(p *update.Policy) {
-		p.Generation++
-		if p.Spec.Pause = nil; paused {
-			p.Spec.Pause = &own.Pause{By: "operator"}
-		}
-	})
 }
 
 func (u *Updating) askRollout(annotation string) {
@@ -205,7 +195,8 @@ func (u *Updating) shown(node string) api.NodeStatus {
 // operate does only what the status asks of an operator, and lifts the operator's own cordons.
 func (u *Updating) operate() {
 	u.CreatePolicy(u.spec)
-	u.pause(false)
+	u.Resume(OnePolicy)
+	u.Resume(AllUpdates)
 	status := u.Policies.Get(PolicyName).Status
 	if slices.ContainsFunc(status.Nodes, func(n api.NodeStatus) bool { return n.Reason == "BadVersion" }) {
 		u.askRollout(own.RetryAnnotation)
@@ -241,6 +232,9 @@ func (u *Updating) Audit() {
 		n := u.nodes[string(node.UID)]
 		u.auditLease(u.host(node.Name))
 		_, excluded := node.Labels[corev1.LabelNodeExcludeBalancers]
+		if metav1.HasAnnotation(node.ObjectMeta, api.TouchAnnotation) {
+			u.violate(n, "nothing-left-behind", "it has the annotation %s", api.TouchAnnotation)
+		}
 		if _, claimed := node.Labels[update.ClaimLabel]; claimed || excluded || node.Spec.Unschedulable {
 			u.violate(n, "nothing-left-behind", "the labels are %v, and the cordon is %t", node.Labels, node.Spec.Unschedulable)
 		}

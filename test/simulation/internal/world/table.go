@@ -225,6 +225,12 @@ func (c *Cache[T]) Has(object T) bool {
 	return cached != none && !newer(object, cached)
 }
 
+// Delivered is Has for what the watch alone has brought.
+func (c *Cache[T]) Delivered(object T) bool {
+	cached, found := c.objects[informers.Key(object)]
+	return found && !newer(object, cached)
+}
+
 func newer[T Object[T]](object, than T) bool {
 	var none T
 	if object == none || than == none {
