@@ -19,7 +19,7 @@ const (
 	// entrySpace is the share of the checkpoint that entries may fill. The two
 	// sizes are those of the encodings with every field set.
 	entrySpace = 192 << 10
-	entrySize  = 168
+	entrySize  = 237
 	stepSize   = 46
 	// firstRepeat also keeps a cache that lags behind an action from having it repeated.
 	firstRepeat = time.Second
@@ -66,6 +66,17 @@ func newTurn(record Record, facts Facts, now time.Time) *turn {
 	return t
 }
 
+// turnInFlight is a turn that leaves alone the nodes of the record's effect.
+func turnInFlight(record Record, facts Facts, now time.Time) *turn {
+	t := newTurn(record, facts, now)
+	if record.Effect != nil {
+		for _, a := range record.Effect.Actions {
+			t.busy[a.Node] = true
+		}
+	}
+	return t
+}
+
 func decide(record Record, facts Facts, result *fsm.Result, now time.Time) step {
 	if record.Effect != nil && result == nil {
 		return step{}
@@ -109,12 +120,12 @@ func (t *turn) absorb(effect Effect, result fsm.Result) {
 		case failed && len(t.Failures) < maxFailures:
 			t.Failures[a.Node] = fmt.Sprintf("the action %q failed and will be tried again: %s", a.Verb, cause)
 		case failed:
-		case a.Verb == Count:
+		case a.Verb == Count, a.Verb == Quarantine:
 			e.Uncounted = false
 		case a.Verb == Release:
-			e = Entry{Verb: Release, Tries: e.Tries, Tried: e.Tried}
+			e = Entry{Failed: e.Failed, Verb: Release, Tries: e.Tries, Tried: e.Tried}
 		}
-		if failed && a.Verb == Delete {
+		if failed && (a.Verb == Delete || a.Verb == Retry) {
 			e.Closing = a.Begun // track finds out if it has begun since.
 		}
 		t.Nodes[a.Node] = e
@@ -126,20 +137,9 @@ func (t *turn) evaluate() {
 	if t.Problem != (Obstacle{}) {
 		return
 	}
-	t.space = entrySpace
-	for name := range t.Nodes {
-		t.space -= t.sizeOf(name)
-	}
-	t.noteOutage()
-	t.controlPlane = slices.Clone(t.facts.ControlPlane)
-	for _, n := range t.facts.Nodes {
-		t.track(n)
-	}
-	t.judgeDomains()
-	if t.paused() {
+	if t.assess(); t.paused() {
 		return
 	}
-	t.judgeThreshold()
 	for _, n := range t.facts.Nodes {
 		if !t.busy[n.Name] {
 			t.attend(n)
@@ -150,6 +150,26 @@ func (t *turn) evaluate() {
 	}
 	slices.Sort(t.Withheld)
 	t.Withheld = slices.Compact(t.Withheld)
+}
+
+// assess brings the data into line with the facts, and applies the rules that concern all nodes.
+func (t *turn) assess() {
+	t.space = entrySpace
+	for name := range t.Nodes {
+		t.space -= t.sizeOf(name)
+	}
+	if !t.facts.Expires.IsZero() && t.reached(t.facts.Expires) {
+		t.wake = t.now // They have, since they were gathered.
+	}
+	t.noteOutage()
+	t.controlPlane = slices.Clone(t.facts.ControlPlane)
+	for _, n := range t.facts.Nodes {
+		t.track(n)
+	}
+	t.judgeDomains()
+	if !t.paused() {
+		t.judgeThreshold()
+	}
 }
 
 func (t *turn) paused() bool { return len(t.facts.Spec.Pauses) > 0 }
@@ -217,7 +237,8 @@ func (t *turn) act(n Node, a Action, why string, change func(*Entry)) {
 		return
 	}
 	// The end of a full batch brings the next decision.
-	if e.Verb == a.Verb && !t.rested(e) || len(t.actions) == maxBatch && !t.unbounded {
+	repeats := e.Verb == a.Verb || e.Verb == Retry && a.Verb == Delete
+	if repeats && !t.rested(e) || len(t.actions) == maxBatch && !t.unbounded {
 		return
 	}
 	t.enter(n)

@@ -31,10 +31,9 @@ func TestEscalation(t *testing.T) {
 	r.expect("create n0 soft")
 	r.expectAfter(time.Minute, "time out n0 soft")
 	r.expectAfter(time.Second, "create n0 hard")
-	r.Nodes[0].Own[1].Failed = true
-	r.expect("time out n0 hard")
+	r.expectAfter(2*time.Minute, "time out n0 hard")
 	r.says(holding, "every template has been tried")
-	r.expectAfter(48*time.Hour-time.Minute-time.Second, "flag n0 soft")
+	r.expectAfter(48*time.Hour-3*time.Minute-time.Second, "flag n0 soft")
 
 	r.Nodes[0].Own = nil
 	r.expect("create n0 soft")
@@ -59,11 +58,10 @@ func TestAPendingNodeIsNeitherEscalatedNorReleased(t *testing.T) {
 	r.expectAfter(5*time.Minute, "time out n0 soft")
 }
 
-func TestALoneTemplateIgnoresFailureAndLastsHalfAnHour(t *testing.T) {
+func TestALoneTemplateLastsHalfAnHour(t *testing.T) {
 	r := newRig(t, 1)
 	r.fail(0, 0)
 	r.settle()
-	r.Nodes[0].Own[0].Failed = true
 	r.expectAfter(time.Minute)
 	if renew := r.explain().Renew; len(renew) != 1 || renew[0].Duration != 11*time.Minute {
 		t.Errorf("the renewals are %v", renew)
@@ -222,7 +220,7 @@ func TestThousandsOfFailuresFitTheCheckpoint(t *testing.T) {
 		r.heal(i)
 	}
 	r.settle()
-	if n := len(r.record.Data.Nodes); n < 400 {
+	if n := len(r.record.Data.Nodes); n < 350 {
 		t.Errorf("only %d nodes were remediated", n)
 	}
 }

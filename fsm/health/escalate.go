@@ -25,9 +25,6 @@ const (
 // ReasonNoTemplateLeft is the reason of nodes on which everything has been tried.
 const ReasonNoTemplateLeft = "NoTemplateLeft"
 
-// reasonAborted is the reason of nodes whose remediation an operator has stopped.
-const reasonAborted = "Aborted"
-
 // LeaseDuration is how long the node's Lease lasts during the stage.
 func (s Stage) LeaseDuration() time.Duration { return cmp.Or(s.Timeout, loneTerm) + leaseMargin }
 
@@ -42,6 +39,9 @@ func (s Spec) StageOf(template Template) Stage {
 func (s Spec) position(template Template) int {
 	return slices.IndexFunc(s.Stages, func(stage Stage) bool { return stage.Template.Same(template) })
 }
+
+// begun reports that the node's present failure has had a remediation.
+func (e Entry) begun() bool { return len(e.Steps) > 0 || e.Failed != 0 }
 
 // running returns the index of the step that has not been given up, or -1.
 func (e Entry) running() int {
@@ -60,35 +60,6 @@ func (t *turn) exhausted(e Entry) bool {
 	return e.running() < 0 && t.nextStage(e) == len(t.facts.Spec.Stages)
 }
 
-// obstacle says what keeps an unhealthy node from a first or a further remediation.
-func (t *turn) obstacle(n Node) Obstacle {
-	other := slices.IndexFunc(t.controlPlane, func(name string) bool { return name != n.Name })
-	switch hold := t.domainHold(n); {
-	case n.Excluded:
-		return Obstacle{"Excluded", "a label excludes the node from remediation"}
-	case n.Quarantined:
-		return Obstacle{"Quarantined", "the node is quarantined until a person removes its taint"}
-	case n.Unplugged:
-		return Obstacle{"PoweredOffByHand", "an operator has powered the machine off by hand"}
-	case slices.ContainsFunc(n.Own, func(r Remediation) bool { return r.Aborted }):
-		return Obstacle{reasonAborted, "an operator aborted its remediation, so no other follows until the node recovers or is retried"}
-	case t.facts.Policy.Paused != "":
-		return Obstacle{"FencingPaused", t.facts.Policy.Paused}
-	case hold != Obstacle{}:
-		return hold
-	case t.gate != Obstacle{}:
-		return t.gate
-	case len(n.Own) == 0 && n.Foreign != "":
-		return Obstacle{"AlreadyRemediated", "the node already has " + n.Foreign}
-	case n.ControlPlane && other >= 0 && !slices.Contains(t.controlPlane, n.Name):
-		return Obstacle{"ControlPlaneBusy", "control-plane node " + t.controlPlane[other] + " is being remediated"}
-	case n.Lease.Taken(t.now):
-		t.reached(n.Lease.Expires.Add(time.Millisecond))
-		return Obstacle{"LeaseHeld", fmt.Sprintf("the node's Lease is held by %.253s", n.Lease.Holder)}
-	}
-	return Obstacle{}
-}
-
 func (t *turn) remediate(n Node, e Entry) {
 	if len(e.Steps) == 0 && len(n.Own) > 0 {
 		return // There is no room to adopt them yet.
@@ -97,16 +68,13 @@ func (t *turn) remediate(n Node, e Entry) {
 	switch {
 	case running >= 0:
 		t.supervise(n, e, running, why)
-	case t.interrupt(n, e):
-	case t.exhausted(e):
-		t.withhold(n, Obstacle{ReasonNoTemplateLeft, "every template has been tried"})
 	case why != Obstacle{}:
 		if t.withhold(n, why); len(n.Own) == 0 {
 			t.release(n)
 		}
-	case len(e.Steps) == 0 && t.facts.Policy.Exhausted(n.Fences, t.now):
-		t.act(n, Action{Verb: Quarantine}, fmt.Sprintf("has failed again after %d fences within %s: quarantining it",
-			t.facts.Policy.FenceCount, t.facts.Policy.FencePeriod), nil)
+	case t.interrupt(n, e):
+	case t.exhausted(e):
+		t.startOver(n, e)
 	case len(e.Steps) == 0 || t.reached(e.Steps[len(e.Steps)-1].TimedOut.Time().Add(stepGap)):
 		t.create(n, e)
 	}
@@ -114,28 +82,56 @@ func (t *turn) remediate(n Node, e Entry) {
 
 func (t *turn) create(n Node, e Entry) {
 	template := t.facts.Spec.Stages[t.nextStage(e)].Template
-	action := Action{Verb: Create, Template: template, Early: n.Due.After(t.now), Fence: len(e.Steps) == 0}
+	action := Action{Verb: Create, Template: template, Early: n.Due.After(t.now), Fence: !e.begun(), After: cmp.Or(n.Lingering, e.After)}
 	why := "has been failing since " + phrase.Stamp(n.Since)
 	if action.Early {
 		why = "is not Ready and its device says off, so the wait is skipped"
 	}
+	// Another check, or this one before its checkpoint was lost, may have counted this failure.
+	counted := slices.ContainsFunc(n.Fences, func(at time.Time) bool { return at.After(n.Since) && !at.After(t.now) })
 	t.act(n, action, fmt.Sprintf("%s: creating a %s from %s", why, template.Kind, template.Name), func(e *Entry) {
-		e.Leased, e.Uncounted = true, (e.Uncounted || action.Fence) && t.facts.Policy.FenceCount > 0
+		e.Leased, e.Uncounted = true, (e.Uncounted || action.Fence && !counted) && t.facts.Policy.FenceCount > 0
 		e.Steps = append(e.Steps, Step{Template: t.indexOf(template), Started: t.stamp})
-		if n.ControlPlane {
+		e.After, e.Waited, e.Waiting = action.After, 0, 0
+		if n.inQuorum() {
 			t.controlPlane = append(t.controlPlane, n.Name)
 		}
 	})
 }
 
+// deadline is when a step's time is up, unless its remediation waits for us again.
+func (t *turn) deadline(e Entry, step int) time.Time {
+	s := e.Steps[step]
+	timeout := cmp.Or(t.facts.Spec.StageOf(t.Templates[s.Template]).Timeout, loneTimeout)
+	return (s.Started + Instant(e.Waited)).Time().Add(timeout)
+}
+
+// timeWait stops the last step's clock while its remediation waits for us.
+func (t *turn) timeWait(n Node, e *Entry) {
+	if len(e.Steps) == 0 {
+		e.Waited, e.Waiting = 0, 0
+		return
+	}
+	s := &e.Steps[len(e.Steps)-1]
+	switch r := n.made(t.Templates[s.Template]); {
+	case r != nil && r.waits():
+		s.TimedOut = 0 // It may have been given up on the word of a cache, and has not been told.
+		e.Waiting = cmp.Or(e.Waiting, min(max(InstantOf(r.Waiting), s.Started), t.stamp))
+	case e.Waiting != 0:
+		e.Waited, e.Waiting = e.Waited+int64(t.stamp-e.Waiting), 0
+	}
+}
+
+func (r Remediation) waits() bool { return !r.Waiting.IsZero() && !r.Interrupted && !r.Terminating }
+
 // supervise ends the running step when its time is up or its remediation has failed.
 func (t *turn) supervise(n Node, e Entry, running int, why Obstacle) {
-	stage := t.facts.Spec.StageOf(t.Templates[e.Steps[running].Template])
-	failed := stage.Timeout > 0 && n.made(stage.Template).Failed
+	r := n.made(t.Templates[e.Steps[running].Template])
+	failed := r.Failed && !r.Terminating // One that a person has deleted is made again.
 	switch {
 	case why.Reason == reasonAborted:
 		t.withhold(n, why)
-	case !failed && !t.reached(e.Steps[running].Started.Time().Add(cmp.Or(stage.Timeout, loneTimeout))):
+	case !failed && (e.Waiting != 0 || !t.reached(t.deadline(e, running))):
 	case why != Obstacle{}:
 		t.withhold(n, why)
 	default:

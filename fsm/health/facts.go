@@ -10,8 +10,10 @@ import (
 type Facts struct {
 	// Problem disables the check. Only Earlier is then filled in besides.
 	Problem Obstacle
-	Spec    Spec
-	Policy  Policy
+	// Futile says why the check could remediate no node, whichever failed.
+	Futile Obstacle
+	Spec   Spec
+	Policy Policy
 	// Observed counts the selected nodes.
 	Observed int
 	// Nodes holds, by name, every node that is failing or confirmed, has a
@@ -21,11 +23,13 @@ type Facts struct {
 	Domains map[string]Census
 	// Approvals are the domains that an operator has just approved.
 	Approvals []string
-	// ControlPlane names the control-plane nodes that have a remediation, of any owner.
+	// ControlPlane names the control-plane and etcd nodes that have a remediation, of any owner.
 	ControlPlane []string
 	// Blind says that the API server is not answering, and Reconnected when it last began to again.
 	Blind       bool
 	Reconnected time.Time
+	// Expires is when these facts change although nothing happens, if they do.
+	Expires time.Time
 	// Earlier is the storm that the status shows. It counts only while there is no record.
 	Earlier Storm
 }
@@ -75,7 +79,7 @@ type Policy struct {
 	Paused string
 }
 
-// Exhausted reports whether a node with these fences may have no further one.
+// Exhausted reports whether a node with these fences is to be quarantined at its next.
 func (p Policy) Exhausted(fences []time.Time, now time.Time) bool {
 	recent := 0
 	for _, at := range fences {
@@ -93,7 +97,11 @@ type Census struct{ Size, Failing int }
 type Node struct {
 	Name, UID, Domain string
 
-	Selected, ControlPlane, Excluded, Quarantined bool
+	Selected, Excluded, Quarantined bool
+	// ControlPlane and Etcd are the quorums that it is in.
+	ControlPlane, Etcd bool
+	// Occupied says that a quarantined node has workloads all the same.
+	Occupied bool
 	// Confirmed says that a person has declared the node healthy.
 	Confirmed bool
 	// Failing says that an unhealthy condition matches, and Due when the first has lasted long enough.
@@ -109,6 +117,9 @@ type Node struct {
 	// Own are this check's remediations of the node, oldest first. Foreign describes one of another owner.
 	Own     []Remediation
 	Foreign string
+	// Lingering identifies the last of the remediations that were deleted a while
+	// ago and have yet to go. They count for nothing, but their names are taken.
+	Lingering string
 	// Unplugged says that an operator has vouched for the machine being off.
 	Unplugged bool
 }
@@ -133,6 +144,10 @@ type Remediation struct {
 	Created   time.Time
 
 	Succeeded, Failed, Terminating bool
+	// WrongDevice says that it failed by cutting the power of another machine.
+	WrongDevice bool
+	// Waiting is when it began to wait for a budget, a pause or the like of ours, if it is waiting.
+	Waiting time.Time
 	// ExpectsDeletion says that the remediation works by deleting its Node.
 	ExpectsDeletion bool
 	// Interrupted, HealthySince and Flagged are our annotations on it.

@@ -26,6 +26,14 @@ func scale(limit disruption.Limit, nodes int) int {
 	return limit.Value
 }
 
+// Required is how many of the selected nodes must be healthy, and the field that says so.
+func (s Spec) Required(selected int) (field string, healthy int) {
+	if s.MinHealthy != nil {
+		return "minHealthy", scale(*s.MinHealthy, selected)
+	}
+	return "maxUnhealthy", selected - scale(*s.MaxUnhealthy, selected)
+}
+
 // noteOutage starts the grace period after an outage of the API server, in
 // which no node could report. It is stored so that a restart does not end it.
 func (t *turn) noteOutage() {
@@ -68,12 +76,7 @@ func (t *turn) judgeThreshold() {
 		}
 	}
 	t.healthy = t.facts.Observed - len(counted)
-	field, required := "minHealthy", 0
-	if spec.MinHealthy != nil {
-		required = scale(*spec.MinHealthy, t.facts.Observed)
-	} else {
-		field, required = "maxUnhealthy", t.facts.Observed-scale(*spec.MaxUnhealthy, t.facts.Observed)
-	}
+	field, required := spec.Required(t.facts.Observed)
 
 	switch {
 	case t.healthy < required:
@@ -94,7 +97,7 @@ func (t *turn) judgeThreshold() {
 
 func (t *turn) overLimit(domain string) bool {
 	limit, census := t.facts.Policy.MaxUnhealthyPerDomain, t.facts.Domains[domain]
-	return limit != nil && census.Failing > scale(*limit, census.Size)
+	return limit != nil && census.Failing > limit.Of(census.Size)
 }
 
 // approved reports whether an approval covers the node's present failure. A
@@ -156,7 +159,7 @@ func (t *turn) domainHold(n Node) Obstacle {
 	case t.overLimit(n.Domain):
 		return Obstacle{ReasonDomainHeld, fmt.Sprintf(
 			"domain %s is held: %d of its %d nodes are failing and maxUnhealthyPerDomain allows %d, so the cause is likely shared",
-			n.Domain, census.Failing, census.Size, scale(*t.facts.Policy.MaxUnhealthyPerDomain, census.Size))}
+			n.Domain, census.Failing, census.Size, t.facts.Policy.MaxUnhealthyPerDomain.Of(census.Size))}
 	case d.Held:
 		return Obstacle{ReasonDomainHeld, fmt.Sprintf("domain %s is coming back; its last nodes have until %s to report", n.Domain, phrase.Stamp(t.calmEnd(d)))}
 	}

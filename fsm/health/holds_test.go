@@ -96,7 +96,7 @@ func TestAnApprovalCoversOnlyTheFailuresBeforeIt(t *testing.T) {
 	}
 }
 
-func TestQuarantineFollowsTheFencesOfOnePeriod(t *testing.T) {
+func TestR5TheFenceLimitFencesOnceMoreAndThenOnlyToFreeWorkloads(t *testing.T) {
 	r := newRig(t, 1)
 	r.Policy.FenceCount, r.Policy.FencePeriod = 2, time.Hour
 	for _, pause := range []time.Duration{2 * time.Hour, time.Minute, time.Minute} {
@@ -106,11 +106,42 @@ func TestQuarantineFollowsTheFencesOfOnePeriod(t *testing.T) {
 		r.settle()
 		r.now = r.now.Add(pause)
 	}
+	r.escalating()
 	r.fail(0, 0)
-	r.expect("quarantine n0")
+	r.expect("create n0 soft", "quarantine n0")
+
+	// The taint holds up neither the rest of this escalation nor its retry.
+	r.failStep(0, "time out n0 soft")
+	r.expectAfter(time.Second, "create n0 hard")
+	r.failStep(0, "time out n0 hard")
+	r.expectAfter(firstRetry, "retry n0", "create n0 soft")
+	r.heal(0)
+	r.expect("delete n0", "release n0")
+
+	r.fail(0, 0)
+	r.expect()
 	r.says(holding, "quarantined")
-	r.Nodes[0].Quarantined = false
+	r.Nodes[0].Occupied = true
 	r.expect("create n0 soft", "count n0")
+	r.heal(0)
+	r.settle()
+
+	r.Nodes[0].Quarantined = false
+	r.fail(0, 0)
+	r.expect("create n0 soft", "count n0")
+}
+
+func TestR19ADomainsLimitRoundsDownButNotToZero(t *testing.T) {
+	for percent, allowed := range map[int]int{1: 1, 34: 1, 50: 2} {
+		r := newRack(t)
+		r.Policy.MaxUnhealthyPerDomain.Value = percent
+		for i := range 3 {
+			r.fail(0, i)
+			if made := len(r.settle()) > 0; made != (i < allowed) {
+				t.Errorf("at %d%% of four, failure %d is remediated: %t", percent, i+1, made)
+			}
+		}
+	}
 }
 
 func TestRule12GraceAfterAnOutageIsDurable(t *testing.T) {
@@ -152,4 +183,55 @@ func TestOneBatchHasOneControlPlaneNode(t *testing.T) {
 	r.Nodes[0].ControlPlane, r.Nodes[1].ControlPlane = true, true
 	r.fail(0, 0, 1)
 	r.expect("create n0 soft")
+}
+
+func TestR9EachQuorumHasOneRemediationAtATime(t *testing.T) {
+	r := newRig(t, 5)
+	r.Nodes[0].Etcd, r.Nodes[1].Etcd, r.Nodes[2].ControlPlane, r.Nodes[3].ControlPlane = true, true, true, true
+	r.Nodes[4].Etcd, r.Nodes[4].ControlPlane = true, true
+	r.fail(0, 0, 1, 2, 3, 4)
+	r.expect("create n0 soft", "create n2 soft")
+	r.says(holding, "withheld from n1, n4: etcd node n0")
+	r.heal(0, 1)
+	r.expect("delete n0", "release n0")
+	r.heal(2, 3)
+	r.expect("delete n2", "release n2", "create n4 soft")
+	r.fail(0, 0, 2)
+	r.expect()
+
+	// Nothing says which quorum a Node was in that has gone.
+	r.heal(4)
+	r.ControlPlane = []string{"gone"}
+	r.expect("delete n4", "release n4")
+}
+
+func TestS1ABrakeThatTheCachesMissedStopsTheAction(t *testing.T) {
+	for reason, brake := range map[string]func(*rig){
+		"":               func(*rig) {},
+		"Paused":         func(r *rig) { r.Spec.Pauses = []string{"rewiring"} },
+		"FencingPaused":  func(r *rig) { r.Policy.Paused = "flood" },
+		"Excluded":       func(r *rig) { r.Nodes[0].Excluded = true },
+		"NotSelected":    func(r *rig) { r.Nodes[0].Selected = false },
+		"TooFewHealthy":  func(r *rig) { r.fail(time.Hour, 1, 2, 3, 4) },
+		ReasonDomainHeld: func(r *rig) { r.Domains["rack"] = Census{Size: 4, Failing: 2} },
+	} {
+		for _, verb := range []Verb{Create, TimeOut, Retry} {
+			r := newRack(t)
+			r.Spec.MinHealthy.Value = 1
+			if r.fail(0, 0); verb != Create {
+				r.settle()
+				r.Nodes[0].Own[0].Failed = true
+			}
+			if verb == Retry {
+				r.settle()
+				r.now = r.now.Add(firstRetry)
+			}
+			r.step(nil)
+			brake(r)
+			a := r.record.Effect.Actions[0]
+			if got := Brake(r.record, a, r.Facts, r.now); a.Verb != verb || !verb.Braked() || got.Reason != reason {
+				t.Errorf("%s meets %+v, want %s to meet %q", a.Verb, got, verb, reason)
+			}
+		}
+	}
 }

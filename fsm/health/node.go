@@ -12,9 +12,9 @@ import (
 // countTries is how often a fence is offered to the Node, before it holds up the rest no longer.
 const countTries = 5
 
-// made returns the node's remediation from a template, or nil.
+// made returns the node's latest remediation from a template, or nil.
 func (n Node) made(template Template) *Remediation {
-	for i := range n.Own {
+	for i := range slices.Backward(n.Own) {
 		if n.Own[i].Template.Same(template) {
 			return &n.Own[i]
 		}
@@ -56,6 +56,10 @@ func (t *turn) track(n Node) {
 	if !t.busy[n.Name] {
 		t.matchSteps(n, &e)
 	}
+	t.timeWait(n, &e)
+	if !n.Failing || t.orphaned(n) || n.remediated() {
+		e.Failed = 0
+	}
 	switch changed := InstantOf(n.Since); {
 	case n.Failing || len(n.Own) == 0:
 		e.Healthy, e.Changed = 0, 0
@@ -65,7 +69,7 @@ func (t *turn) track(n Node) {
 	default:
 		e.Changed = changed
 	}
-	if n.ControlPlane && len(e.Steps) > 0 {
+	if n.inQuorum() && len(e.Steps) > 0 {
 		t.controlPlane = append(t.controlPlane, n.Name)
 	}
 	t.Nodes[n.Name] = e
@@ -73,9 +77,9 @@ func (t *turn) track(n Node) {
 
 func (t *turn) matchSteps(n Node, e *Entry) {
 	if len(n.Own) == 0 && (e.Closing || t.exhausted(*e) || t.orphaned(n)) {
-		e.Steps, e.Closing = nil, false // Whatever comes next is a new failure.
+		e.Steps, e.Closing = nil, false // Whatever comes next starts from the first step.
 	}
-	if e.Verb == Delete && !e.Closing {
+	if (e.Verb == Delete || e.Verb == Retry) && !e.Closing {
 		// A deletion that failed or was lost may have got somewhere.
 		e.Closing = slices.ContainsFunc(n.Own, func(r Remediation) bool { return r.Terminating }) || len(n.Own) < len(e.Steps)
 		if e.Closing && len(n.Own) == 0 {
@@ -114,8 +118,8 @@ func (t *turn) attend(n Node) {
 			t.remove(n, "is gone or no longer selected")
 		}
 	case len(n.Own) > 0 && e.Closing:
-		if t.remove(n, "has recovered"); t.unhealthy(n) {
-			t.withhold(n, Obstacle{"Terminating", "the remediation of the previous failure is still being deleted"})
+		if t.remove(n, "is done with this round"); t.unhealthy(n) {
+			t.withhold(n, Obstacle{"Terminating", "its previous remediation is still being deleted"})
 		}
 	case slices.ContainsFunc(n.Own, Remediation.retried):
 		// The node is then judged afresh, like any other that has no remediation.
@@ -142,18 +146,24 @@ func (t *turn) attend(n Node) {
 	}
 }
 
-// count has a new fence noted on the Node, where every check sees it and no loss of ours erases it.
+// count has a new fence noted on the Node, where every check sees it and no loss
+// of ours erases it. One past the limit still frees the workloads, and quarantines the node.
 func (t *turn) count(n Node) (pending bool) {
 	e := t.Nodes[n.Name]
 	if !e.Uncounted || len(n.Own) == 0 {
 		return false
 	}
-	if t.facts.Policy.FenceCount == 0 || t.orphaned(n) || e.Verb == Count && e.Tries >= countTries {
+	if t.facts.Policy.FenceCount == 0 || t.orphaned(n) || (e.Verb == Count || e.Verb == Quarantine) && e.Tries >= countTries {
 		e.Uncounted = false
 		t.Nodes[n.Name] = e
 		return false
 	}
-	t.act(n, Action{Verb: Count, At: e.Steps[len(e.Steps)-1].Started}, "has its fence counted against the limit", nil)
+	action, why := Action{Verb: Count, At: e.Steps[len(e.Steps)-1].Started}, "has its fence counted against the limit"
+	earlier := slices.DeleteFunc(slices.Clone(n.Fences), action.At.Time().Equal)
+	if policy := t.facts.Policy; policy.Exhausted(earlier, t.now) {
+		action.Verb, why = Quarantine, fmt.Sprintf("has failed again after %d fences within %s: quarantining it", policy.FenceCount, policy.FencePeriod)
+	}
+	t.act(n, action, why, nil)
 	return true
 }
 
@@ -200,7 +210,7 @@ func (t *turn) release(n Node) {
 		// A request that timed out may yet arrive, and must find the Lease ours.
 	case e.Leased || n.Lease.Ours || confirmed:
 		t.act(n, Action{Verb: Release}, "has no remediation left: releasing its Lease", nil)
-	case found && (!n.Confirmed && e.Verb != Quarantine || n.Quarantined || t.rested(e)):
+	case found && e.Failed == 0 && (!n.Confirmed || t.rested(e)):
 		delete(t.Nodes, n.Name)
 	}
 }

@@ -35,14 +35,14 @@ func Preview(memory Data, facts Facts, now time.Time) (intents []Intent, next Da
 		}
 	}
 	first := rehearse(memory, bare, now)
-	intents = first.intents(func(a Action) bool { return a.Verb == Create || a.Verb == Quarantine })
+	intents = first.intents(func(a Action) bool { return a.Verb == Create })
 	for _, w := range first.waits {
 		for _, node := range w.Nodes {
 			intents = append(intents, Intent{node, w.Reason, "withhold a remediation from " + node + ": " + w.Message})
 		}
 	}
 	intents = append(intents, rehearse(memory, facts, now).intents(func(a Action) bool {
-		return treated[a.Node] && (a.Verb == Create || a.Verb == TimeOut || a.Verb == Delete)
+		return treated[a.Node] && (a.Verb.Braked() || a.Verb == Delete)
 	})...)
 	return intents, Data{Storm: first.Storm, Domains: first.Domains, Reconnected: first.Reconnected}
 }

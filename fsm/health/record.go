@@ -97,6 +97,14 @@ type Entry struct {
 	// Healthy is when we saw the node clear, and Changed its Since at that moment.
 	Healthy Instant `json:"h,omitempty"`
 	Changed Instant `json:"c,omitempty"`
+	// Waited is how long the running step's remediation has waited for us, in
+	// milliseconds, and Waiting when its present wait began.
+	Waited  int64   `json:"d,omitempty"`
+	Waiting Instant `json:"w,omitempty"`
+	// Failed is when every template had first been tried without a success. It lasts through the retries.
+	Failed Instant `json:"e,omitempty"`
+	// After is the node's Lingering, as of its last Create that had one.
+	After string `json:"a,omitempty"`
 	// Verb is the last action, which has been tried Tries times in a row, last at Tried.
 	Verb  Verb    `json:"v,omitempty"`
 	Tries int     `json:"n,omitempty"`
@@ -118,8 +126,12 @@ func (d Data) clone(now Instant) Data {
 	d.Storm.Cooling, d.Reconnected = min(d.Storm.Cooling, now), min(d.Reconnected, now)
 	for name, e := range d.Nodes {
 		e.Healthy, e.Tried, e.Steps = min(e.Healthy, now), min(e.Tried, now), slices.Clone(e.Steps)
+		e.Waiting, e.Failed = min(e.Waiting, now), min(e.Failed, now)
 		for i, s := range e.Steps {
 			e.Steps[i].Started, e.Steps[i].TimedOut = min(s.Started, now), min(s.TimedOut, now)
+		}
+		if last := len(e.Steps) - 1; last >= 0 {
+			e.Waited = min(e.Waited, int64(now-e.Steps[last].Started))
 		}
 		d.Nodes[name] = e
 	}
@@ -163,9 +175,13 @@ const (
 	Delay      Verb = "delay"      // show on the remediations that the node is healthy since At, or is not
 	Flag       Verb = "flag"       // mark the remediation of Template as old
 	Delete     Verb = "delete"     // delete the remediations
+	Retry      Verb = "retry"      // delete the remediations, which have failed, so that new ones can follow
 	Release    Verb = "release"    // give up the Lease, and remove a person's confirmation
-	Quarantine Verb = "quarantine" // taint the node
+	Quarantine Verb = "quarantine" // taint the node, in place of counting the fence that began At
 )
+
+// Braked reports whether the verb leads towards a fence, so that Brake must allow it.
+func (v Verb) Braked() bool { return v == Create || v == TimeOut || v == Retry }
 
 // Action is one thing to do about one node.
 type Action struct {
@@ -178,6 +194,8 @@ type Action struct {
 	Early bool `json:"early,omitempty"`
 	// Fence says that Create counts against the fence limit, which an escalation does not.
 	Fence bool `json:"fence,omitempty"`
+	// After is the entry's, by which Create avoids a name that is still in use.
+	After string `json:"after,omitempty"`
 	// Begun lets Delete go on although the node fails again, since some of its remediations have gone.
 	Begun bool `json:"begun,omitempty"`
 }

@@ -29,6 +29,10 @@ type Patient struct {
 	Remediations []Remediation
 	HealthySince time.Time
 	Delayed      bool
+	// FailedSince is when every template had first been tried, if none has succeeded since.
+	FailedSince time.Time
+	// Next is when the running step times out, or else when the templates are tried again. It is zero if neither is in sight.
+	Next time.Time
 }
 
 // Wait is some nodes and what they wait for.
@@ -49,12 +53,7 @@ type Renewal struct {
 
 // Explain describes a check whose record is the outcome of deciding from these facts.
 func Explain(record Record, facts Facts, now time.Time) Report {
-	t := newTurn(record, facts, now)
-	if record.Effect != nil {
-		for _, a := range record.Effect.Actions {
-			t.busy[a.Node] = true
-		}
-	}
+	t := turnInFlight(record, facts, now)
 	t.evaluate()
 	report := Report{Summary: t.summary(), Healthy: t.healthy, Waits: t.waits, Renew: t.renew}
 	for _, n := range facts.Nodes {
@@ -69,6 +68,12 @@ func Explain(record Record, facts Facts, now time.Time) Report {
 func (t *turn) patient(n Node, data Data) Patient {
 	e := data.Nodes[n.Name]
 	p := Patient{Name: n.Name, HealthySince: e.Healthy.Time(), Delayed: e.Healthy != 0 && !e.Closing && t.facts.Spec.HealthyDelay > 0}
+	p.FailedSince = e.Failed.Time()
+	if running := e.running(); running >= 0 && e.Waiting == 0 {
+		p.Next = t.deadline(e, running)
+	} else if e.Failed != 0 && len(e.Steps) > 0 && t.exhausted(e) && n.unrepeatable() == "" {
+		p.Next = e.retryAt()
+	}
 	for _, r := range n.Own {
 		if r.Terminating && t.orphaned(n) {
 			continue
@@ -115,7 +120,10 @@ func (t *turn) summary() string {
 		parts = append(parts, t.gate.Message)
 	}
 	if len(parts) == 0 {
-		return "no node has a remediation or waits for one"
+		parts = append(parts, "no node has a remediation or waits for one")
+	}
+	if t.facts.Futile != (Obstacle{}) {
+		parts = append(parts, t.facts.Futile.Message)
 	}
 	return strings.Join(parts, "; ")
 }

@@ -110,7 +110,9 @@ func (r *rig) perform(a Action) {
 		n.Lease = Lease{Holder: "us", Ours: true, Renewed: r.now}
 		n.Own = append(n.Own, Remediation{Template: a.Template, Name: n.Name, Created: r.now})
 	case Count:
-		n.Fences = append(n.Fences, a.At.Time())
+		if !n.Quarantined {
+			n.Fences = append(n.Fences, a.At.Time())
+		}
 	case TimeOut:
 		n.made(a.Template).Interrupted = true
 	case Flag:
@@ -119,7 +121,7 @@ func (r *rig) perform(a Action) {
 		for i := range n.Own {
 			n.Own[i].HealthySince = a.At.Time().Truncate(time.Second)
 		}
-	case Delete:
+	case Delete, Retry:
 		n.Own = nil
 	case Release:
 		n.Lease, n.Confirmed = Lease{}, false

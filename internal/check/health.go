@@ -20,6 +20,9 @@ import (
 // hasty is a duration that a kubelet's restart can outlast.
 const hasty = 20 * time.Second
 
+// anyFleet is more nodes than any cluster has.
+const anyFleet = 1_000_000
+
 // step is one template of a health check.
 type step struct {
 	health.ObjectReference
@@ -44,13 +47,7 @@ func (j *judge) healthCheck(o *Object, check *health.NodeHealthCheck) {
 		}
 	}
 	j.checkConditions(o, spec.UnhealthyConditions)
-	const never = "no node is ever remediated, since the failed node counts too"
-	if spec.MinHealthy != nil && spec.MinHealthy.String() == "100%" {
-		j.at(Warning, o, base.to("minHealthy"), never, "lower it, for example to 51%")
-	}
-	if isZero(spec.MaxUnhealthy) {
-		j.at(Warning, o, base.to("maxUnhealthy"), never, "raise it to at least 1")
-	}
+	j.checkFutility(o, spec)
 
 	var steps []step
 	if spec.RemediationTemplate != nil {
@@ -66,6 +63,40 @@ func (j *judge) healthCheck(o *Object, check *health.NodeHealthCheck) {
 		if template := j.checkReference(o, s, twice); template != nil && s.Kind == TemplateKind && !template.shapeless {
 			j.checkFencingStep(o, s, template, nodes)
 		}
+	}
+}
+
+// checkFutility warns of a check that could remediate no node. If no node is
+// known to match, that is one which could not among any number of them.
+func (j *judge) checkFutility(o *Object, spec *health.NodeHealthCheckSpec) {
+	nodes, _ := j.world.nodes(j.ctx)
+	selected, eligible := 0, 0
+	if matcher, err := metav1.LabelSelectorAsSelector(&spec.Selector); err == nil {
+		for _, node := range nodes {
+			if matcher.Matches(labels.Set(node.Labels)) {
+				if selected++; node.Labels[health.ExcludeLabel] != "true" {
+					eligible++
+				}
+			}
+		}
+	}
+	judged := *spec
+	if judged.UnhealthyConditions == nil {
+		judged.UnhealthyConditions = []health.UnhealthyCondition{{}} // The defaults apply.
+	}
+	why := healthflow.Futility(judged, selected, eligible)
+	if why.Reason == healthflow.ReasonNoNodesSelected {
+		why = healthflow.Futility(judged, anyFleet, anyFleet)
+		why.Message = "no node is ever remediated, since the failed node counts too"
+	}
+	switch {
+	case why.Reason == "":
+	case why.Reason != healthflow.ReasonThresholdUnreachable:
+		j.at(Warning, o, path{"spec"}, why.Message, "correct that, or delete the check")
+	case spec.MinHealthy == nil:
+		j.at(Warning, o, path{"spec", "maxUnhealthy"}, why.Message, "raise it to at least 1")
+	default:
+		j.at(Warning, o, path{"spec", "minHealthy"}, why.Message, "lower it, or set maxUnhealthy: 1 in its place")
 	}
 }
 

@@ -94,12 +94,14 @@ func (s *scene) underCheck(c check, node *corev1.Node) finding {
 	switch {
 	case condition == "" && len(patient.Remediations) > 0:
 		c.recovering(&f, patient, wait)
+	case condition == "" && wait.Reason == "" && c.Facts.Futile.Reason != "":
+		f.Reason, f.Summary = c.Facts.Futile.Reason, "no unhealthy condition matches, and "+c.Facts.Futile.Message
 	case condition == "" && wait.Reason != "":
 		f.Reason, f.Summary = wait.Reason, "no unhealthy condition matches, and none would be acted on: "+wait.Message
 	case condition == "":
 		f.Reason, f.Summary = "Healthy", "no unhealthy condition matches"
 	case wait.Reason != "":
-		c.withheld(&f, node.Name, wait, len(patient.Remediations) > 0)
+		c.withheld(&f, node.Name, wait, patient)
 		f.clause = "has been " + f.Cause + " and waits, because " + wait.Message
 	case len(patient.Remediations) > 0:
 		c.remediating(&f, patient)
@@ -141,9 +143,9 @@ func (c check) firstStep() string {
 	return "remediate"
 }
 
-func (c check) withheld(f *finding, node string, wait machine.Obstacle, begun bool) {
+func (c check) withheld(f *finding, node string, wait machine.Obstacle, p machine.Patient) {
 	f.state, f.Reason, f.Summary, f.WaitingFor = view.Waiting, wait.Reason, "unhealthy, and its remediation is withheld", wait.Message
-	if f.Next = "once that has passed, " + c.firstStep(); begun {
+	if f.Next = "once that has passed, " + c.firstStep(); len(p.Remediations) > 0 {
 		f.Next = "once that has passed, go on to the next step"
 	}
 	switch wait.Reason {
@@ -154,7 +156,10 @@ func (c check) withheld(f *finding, node string, wait machine.Obstacle, begun bo
 		}
 	case machine.ReasonNoTemplateLeft:
 		f.state, f.Summary, f.WaitingFor, f.Next = view.Stuck, "still unhealthy, and every template has been tried", "a person", ""
-		f.need(wait.Reason, "still unhealthy after every remediation of check "+c.Check.Name, command("retry", node))
+		if !p.Next.IsZero() {
+			f.WaitingFor, f.Next, f.NextAt = "the next try", "start again from the first template", p.Next
+		}
+		c.needRemedy(f, node)
 	case "TooFewHealthy":
 		f.need(wait.Reason, "check "+c.Check.Name+" remediates nothing: "+wait.Message, shell("kubectl", "get", "nodes"))
 	case "ActionFailed":
@@ -164,6 +169,10 @@ func (c check) withheld(f *finding, node string, wait machine.Obstacle, begun bo
 	}
 }
 
+func (c check) needRemedy(f *finding, node string) {
+	f.need(machine.ReasonNoTemplateLeft, "still unhealthy after every remediation of check "+c.Check.Name, command("retry", node))
+}
+
 func (c check) remediating(f *finding, p machine.Patient) {
 	last, stages := p.Remediations[len(p.Remediations)-1], c.Stages()
 	f.state, f.Reason, f.Summary, f.refers = view.Fencing, "Remediating", "unhealthy, and has a "+last.Template.Kind, true
@@ -171,12 +180,16 @@ func (c check) remediating(f *finding, p machine.Patient) {
 	if last.Succeeded {
 		f.state, f.clause = view.Recovering, "has been remediated, but is still "+f.Cause
 	}
+	if !p.FailedSince.IsZero() {
+		f.clause += ", after every template had failed at " + phrase.Stamp(p.FailedSince)
+		c.needRemedy(f, p.Name)
+	}
 	f.Next = "delete the remediation when the node is healthy"
 	i := slices.IndexFunc(stages, func(s machine.Stage) bool { return s.Template.Same(last.Template) })
 	if i < 0 || stages[i].Timeout == 0 {
 		return
 	}
-	if f.Next, f.NextAt = "give up, unless the node recovers", last.Started.Add(stages[i].Timeout); i+1 < len(stages) {
+	if f.Next, f.NextAt = "give this step up, unless the node recovers", p.Next; i+1 < len(stages) {
 		next := stages[i+1].Template
 		f.Next = "escalate to a " + next.Kind + " from template " + next.Name + ", unless the node recovers"
 	}

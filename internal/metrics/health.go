@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -16,6 +17,9 @@ type Health struct {
 	ongoing  *prometheus.GaugeVec
 	duration *prometheus.HistogramVec
 	old      *prometheus.CounterVec
+	failing  *prometheus.GaugeVec
+	// exists says whether there is a Node of that name.
+	exists func(node string) bool
 
 	mu    sync.Mutex
 	shown map[string]shownCheck
@@ -24,13 +28,14 @@ type Health struct {
 type shownCheck struct {
 	remediations map[[3]string]bool
 	held         int
+	failing      []string
 }
 
-// NewHealth registers the instruments. quarantined counts the quarantined nodes.
-func (m *Metrics) NewHealth(quarantined func() float64) *Health {
+// NewHealth registers the instruments. quarantined counts the quarantined nodes, and exists finds a Node.
+func (m *Metrics) NewHealth(quarantined func() float64, exists func(node string) bool) *Health {
 	factory, labels := promauto.With(m.Registry), []string{"name", "namespace", "remediation"}
 	h := &Health{
-		shown: map[string]shownCheck{},
+		shown: map[string]shownCheck{}, exists: exists,
 		ongoing: factory.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "nodehealthcheck_ongoing_remediation", Help: "1 while the node has a remediation of this kind, and 0 afterwards.",
 		}, labels),
@@ -41,6 +46,10 @@ func (m *Metrics) NewHealth(quarantined func() float64) *Health {
 		old: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "nodehealthcheck_old_remediation_cr", Help: "Remediations whose node was still unhealthy after 48 hours.",
 		}, labels[:2]),
+		failing: factory.NewGaugeVec(prometheus.GaugeOpts{
+			Name: prefix + "node_remediation_failing",
+			Help: "1 from when every template of the check has failed on the node, through the retries, until one succeeds or the node recovers.",
+		}, []string{"check", "node"}),
 	}
 	m.Gauge("nodes_quarantined", "Nodes that have exceeded the fence limit and wait for a person.", quarantined)
 	m.Gauge("domains_held", "Holds on failure domains with too many failing nodes, summed over the health checks.", func() (n float64) {
@@ -54,11 +63,12 @@ func (m *Metrics) NewHealth(quarantined func() float64) *Health {
 	return h
 }
 
-// Show replaces what is shown of a check: its remediations, and its number of held domains.
-func (h *Health) Show(check string, nodes []healthapi.UnhealthyNode, held int) {
+// Show replaces what is shown of a check: its remediations, its number of
+// held domains, and the nodes on which every template has failed.
+func (h *Health) Show(check string, nodes []healthapi.UnhealthyNode, held int, failing []string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	now := shownCheck{map[[3]string]bool{}, held}
+	now := shownCheck{map[[3]string]bool{}, held, failing}
 	for _, node := range nodes {
 		for _, r := range node.Remediations {
 			labels := [3]string{node.Name, r.Resource.Namespace, r.Resource.Kind}
@@ -69,9 +79,18 @@ func (h *Health) Show(check string, nodes []healthapi.UnhealthyNode, held int) {
 	for labels := range h.shown[check].remediations {
 		if !now.remediations[labels] {
 			h.ongoing.WithLabelValues(labels[:]...).Set(0)
+			h.Prune(labels[0])
 		}
 	}
-	if h.shown[check] = now; held == 0 && len(now.remediations) == 0 {
+	for _, node := range h.shown[check].failing {
+		if !slices.Contains(failing, node) {
+			h.failing.DeleteLabelValues(check, node)
+		}
+	}
+	for _, node := range failing {
+		h.failing.WithLabelValues(check, node).Set(1)
+	}
+	if h.shown[check] = now; held+len(now.remediations)+len(failing) == 0 {
 		delete(h.shown, check)
 	}
 }
@@ -81,6 +100,19 @@ func (h *Health) Ended(node healthapi.UnhealthyNode, now time.Time) {
 	for _, r := range node.Remediations {
 		h.ongoing.WithLabelValues(node.Name, r.Resource.Namespace, r.Resource.Kind).Set(0)
 		h.duration.WithLabelValues(node.Name, r.Resource.Namespace, r.Resource.Kind).Observe(max(now.Sub(r.Started.Time), 0).Seconds())
+	}
+	if len(node.Remediations) > 0 {
+		h.Prune(node.Name)
+	}
+}
+
+// Prune drops a node's series if its Node has gone.
+func (h *Health) Prune(node string) {
+	if !h.exists(node) {
+		name := prometheus.Labels{"name": node}
+		h.ongoing.DeletePartialMatch(name)
+		h.duration.DeletePartialMatch(name)
+		h.old.DeletePartialMatch(name)
 	}
 }
 
@@ -93,4 +125,5 @@ func (h *Health) Reset() {
 	defer h.mu.Unlock()
 	clear(h.shown)
 	h.ongoing.Reset()
+	h.failing.Reset()
 }

@@ -5,8 +5,11 @@ package nodelease
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"math"
 	"os"
+	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -14,12 +17,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"node-orchestrator.dev/orchestrator/internal/kube"
 )
 
-// Prefix and a node's name make that of its Lease.
-const Prefix = "node-"
+// prefix and a node's name make that of its Lease.
+const prefix = "node-"
 
 // UpdateHolder is our name on the Lease of a node that an update reboots.
 const UpdateHolder = "node-orchestrator-update"
@@ -27,8 +31,27 @@ const UpdateHolder = "node-orchestrator-update"
 // CheckHolder is a NodeHealthCheck's name on a Lease, as NHC spells it.
 func CheckHolder(check string) string { return "NodeHealthCheck-" + check }
 
-// Name is that of a node's Lease.
-func Name(node string) string { return Prefix + node }
+// Name is that of a node's Lease. If the node's name leaves no room for the
+// prefix, no other tool can have a Lease for it, and ours ends in a hash.
+func Name(node string) string {
+	name := prefix + node
+	if len(name) <= validation.DNS1123SubdomainMaxLength {
+		return name
+	}
+	sum := sha256.Sum256([]byte(node))
+	suffix := fmt.Sprintf("-%x", sum[:8])
+	return strings.TrimRight(name[:validation.DNS1123SubdomainMaxLength-len(suffix)], ".") + suffix
+}
+
+// Node names the node that a Lease is for, if it is for one.
+func Node(lease *coordinationv1.Lease) (string, bool) {
+	for _, owner := range lease.OwnerReferences {
+		if owner.Kind == "Node" && Name(owner.Name) == lease.Name {
+			return owner.Name, true
+		}
+	}
+	return strings.CutPrefix(lease.Name, prefix)
+}
 
 // Namespace is where the medik8s tools keep the Leases.
 func Namespace() string { return cmp.Or(os.Getenv("LEASE_NAMESPACE"), "medik8s-leases") }

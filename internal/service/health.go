@@ -51,7 +51,7 @@ func newHealthChecks(s *service) workflow {
 		// Without client-go's retries, which would hide an outage behind a late answer.
 		return s.clients.Own.Get().AbsPath("/apis/coordination.k8s.io/v1/namespaces", s.Namespace, "leases", kube.Name).MaxRetries(0).Do(ctx).Error()
 	}}
-	h.gauges = s.metrics.NewHealth(h.quarantined)
+	h.gauges = s.metrics.NewHealth(h.quarantined, func(node string) bool { return s.nodes.Get(node) != nil })
 	events := newHealthEvents(s.clients)
 	h.recorder = events.NewRecorder(s.clients.Scheme, corev1.EventSource{Component: kube.Name})
 	s.caches = append(s.caches, h.link, events)
@@ -67,7 +67,9 @@ func newHealthChecks(s *service) workflow {
 		}
 	})
 	s.nodes.OnChange(func(name string, before, after *corev1.Node) {
-		h.link.Saw(name, after, time.Now())
+		if h.link.Saw(name, after, time.Now()); after == nil {
+			h.gauges.Prune(name)
+		}
 		// Outside a term there is nothing to wake. The cluster spaces the passes of a storm.
 		if c := h.cluster.Load(); c != nil && health.Matters(before, after) {
 			c.Wake()

@@ -33,4 +33,6 @@ const (
 	ConditionCooldown = "StormCooldownActive"
 	// ConditionDomainHeld is true while a failure domain is held. The medik8s operator has no such condition.
 	ConditionDomainHeld = "DomainHeld"
+	// ConditionCannotRemediate is true while the check could remediate no node, whichever failed. It too is only ours.
+	ConditionCannotRemediate = "CannotRemediate"
 )

@@ -21,7 +21,8 @@ type NodeHealthCheckStatus struct {
 	// place of unhealthyNodes.
 	InFlightRemediations map[string]metav1.Time `json:"inFlightRemediations,omitempty"`
 
-	// Conditions are Disabled, StormActive, StormCooldownActive and DomainHeld.
+	// Conditions are Disabled, StormActive, StormCooldownActive, DomainHeld and
+	// CannotRemediate.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

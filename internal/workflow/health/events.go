@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 
 	healthapi "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
 	machine "node-orchestrator.dev/orchestrator/fsm/health"
@@ -77,6 +78,11 @@ func (s *subject) announceNodes(before, after healthapi.NodeHealthCheckStatus, d
 		if listed[node.Name] == 0 {
 			s.Metrics.Ended(node, s.Now())
 		}
+	}
+	futile := s.facts.Futile
+	if shown := meta.FindStatusCondition(before.Conditions, healthapi.ConditionCannotRemediate); futile.Reason != "" &&
+		(shown == nil || shown.Reason != futile.Reason) {
+		s.event(s.check, warning, healthapi.ConditionCannotRemediate, "%s", futile.Message)
 	}
 	if before.Reason == after.Reason {
 		return

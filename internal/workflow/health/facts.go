@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 
-	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
 	healthapi "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	machine "node-orchestrator.dev/orchestrator/fsm/health"
@@ -37,10 +37,9 @@ func (s *subject) Facts(ctx context.Context, record machine.Record) (machine.Fac
 	if err != nil {
 		return s.facts, err
 	}
-	s.facts.Spec = spec.Spec
-	s.facts.Blind, s.facts.Reconnected = s.Witness.Outage()
-	suspects := s.survey(spec, record.Data, made)
+	suspects := s.survey(spec, s.Caches.Policy(), s.Caches.Nodes(), record.Data, made)
 	s.askDevices(spec, suspects)
+	s.findOccupied(ctx)
 	return s.facts, nil
 }
 
@@ -79,15 +78,16 @@ func (w *Workflow) findMissing(ctx context.Context, data machine.Data, made map[
 	for _, node := range slices.Sorted(maps.Keys(data.Nodes)) {
 		for _, step := range data.Nodes[node].Steps {
 			t := data.Templates[step.Template]
-			if step.TimedOut != 0 || data.Nodes[node].Closing || slices.ContainsFunc(made[node], func(o *Object) bool { return madeFrom(o, t) }) {
+			sought := func(o *Object) bool { return nodeOf(o) == node && madeFrom(o, t) && !lingers(o, w.Now()) }
+			if data.Nodes[node].Closing || slices.ContainsFunc(made[node], sought) {
 				continue
 			}
-			for _, name := range []string{node, suffixedName(node, t.Name)} {
+			for _, name := range []string{node, suffixedName(node, t.Name, avoiding(t, data.Nodes[node].After))} {
 				o, err := w.API.GetObject(ctx, kindOf(t), t.Namespace, name)
 				if err != nil {
 					return err
 				}
-				if o != nil && nodeOf(o) == node && madeFrom(o, t) {
+				if o != nil && sought(o) {
 					made[node] = append(made[node], o)
 					break
 				}
@@ -103,13 +103,16 @@ func madeFrom(o *Object, t machine.Template) bool {
 }
 
 // survey goes through the nodes once. It returns those that only their duration keeps from a remediation.
-func (s *subject) survey(spec spec, data machine.Data, made map[string][]*Object) (suspects []Suspect) {
-	f, policy, now := &s.facts, s.Caches.Policy(), s.Now()
-	f.Policy, f.Domains = policyOf(policy), map[string]machine.Census{}
+func (s *subject) survey(spec spec, policy own.DisruptionPolicySpec, nodes []*corev1.Node,
+	data machine.Data, made map[string][]*Object,
+) (suspects []Suspect) {
+	f, now, eligible := &s.facts, s.Now(), 0
+	f.Spec, f.Policy, f.Domains = spec.Spec, policyOf(policy), map[string]machine.Census{}
+	f.Blind, f.Reconnected = s.Witness.Outage()
 	found, notReady := map[string]machine.Node{}, map[string]bool{}
 	s.mislabelled = map[string]bool{}
 	leases, shown := s.leases(), shownRemediations(s.check)
-	for _, node := range s.Caches.Nodes() {
+	for _, node := range nodes {
 		domain, seen, selected := cmp.Or(node.Labels[policy.TopologyKey], unlabelled), s.examine(spec, node), spec.selects(node)
 		census := f.Domains[domain]
 		if census.Size++; seen.failing {
@@ -117,6 +120,9 @@ func (s *subject) survey(spec spec, data machine.Data, made map[string][]*Object
 		}
 		if f.Domains[domain] = census; selected {
 			f.Observed++
+		}
+		if selected && !excluded(node) {
+			eligible++
 		}
 		_, confirmed := node.Annotations[healthapi.ConfirmedHealthyAnnotation]
 		_, recorded := data.Nodes[node.Name]
@@ -127,12 +133,14 @@ func (s *subject) survey(spec spec, data machine.Data, made map[string][]*Object
 			s.mislabelled[node.Name] = true
 		}
 		notReady[node.Name] = seen.notReady
+		controlPlane, etcd := kube.Roles(node)
 		found[node.Name] = machine.Node{
-			Name: node.Name, UID: string(node.UID), Domain: domain, Selected: selected, ControlPlane: kube.ControlPlane(node),
+			Name: node.Name, UID: string(node.UID), Domain: domain, Selected: selected, ControlPlane: controlPlane, Etcd: etcd,
 			Excluded: excluded(node), Quarantined: Quarantined(node), Confirmed: confirmed,
 			Failing: seen.failing, Due: seen.due, Since: seen.since, Fences: fencesIn(node.Annotations),
 		}
 	}
+	f.Futile = spec.futility(f.Observed, eligible)
 	names := slices.Concat(slices.Collect(maps.Keys(found)), slices.Collect(maps.Keys(made)), slices.Collect(maps.Keys(data.Nodes)))
 	for name, lease := range leases {
 		if lease.Ours {
@@ -145,7 +153,7 @@ func (s *subject) survey(spec spec, data machine.Data, made map[string][]*Object
 		n.Name, n.Lease = name, leases[name]
 		s.attach(&n, spec, made[name], shown)
 		f.Nodes = append(f.Nodes, n)
-		if n.Selected && notReady[name] && n.Due.After(now) && len(made[name]) == 0 && !n.Excluded && !n.Quarantined {
+		if n.Selected && notReady[name] && n.Due.After(now) && len(n.Own) == 0 && n.Foreign == "" && !n.Excluded && !n.Quarantined {
 			suspects = append(suspects, Suspect{name, machine.InstantOf(n.Since)})
 		}
 	}
@@ -158,6 +166,13 @@ func (s *subject) attach(n *machine.Node, spec spec, objects []*Object, shown ma
 		return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), cmp.Compare(a.GetUID(), b.GetUID()))
 	})
 	for _, o := range objects {
+		if lingers(o, s.Now()) {
+			n.Lingering = digest(string(o.GetUID()))
+			continue
+		}
+		if from := lingersFrom(o); !from.IsZero() && (s.facts.Expires.IsZero() || from.Before(s.facts.Expires)) {
+			s.facts.Expires = from
+		}
 		if _, marked := o.GetLabels()[healthapi.ControlPlaneLabel]; marked {
 			s.facts.ControlPlane = append(s.facts.ControlPlane, n.Name)
 		}
@@ -195,9 +210,7 @@ func shownRemediations(check *Check) map[string]healthapi.Remediation {
 
 // askDevices marks the suspects that are off, if the check has opted in and has a fencing template to ask through.
 func (s *subject) askDevices(spec spec, suspects []Suspect) {
-	i := slices.IndexFunc(spec.Stages, func(stage machine.Stage) bool {
-		return kindOf(stage.Template) == Kind{fencing.GroupVersion.String(), "FenceAgentsRemediation"}
-	})
+	i := slices.IndexFunc(spec.Stages, func(stage machine.Stage) bool { return kindOf(stage.Template) == fenceKind })
 	if i < 0 || len(spec.Pauses) > 0 || s.check.Annotations[own.SkipWaitAnnotation] != "true" {
 		i, suspects = 0, nil
 	}

@@ -44,10 +44,12 @@ func Inspect(ctx context.Context, check *Check, record *machine.Record, caches C
 	return i
 }
 
-// noReads stands in for the two live sources that Facts uses.
+// noReads stands in for the live sources that Facts uses.
 type noReads struct{ API }
 
 func (noReads) GetObject(context.Context, Kind, string, string) (*Object, error) { return nil, nil }
+
+func (noReads) ListPods(context.Context, string) ([]corev1.Pod, error) { return nil, nil }
 
 func (noReads) Off(string, machine.Template, []Suspect) map[string]bool { return nil }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 
@@ -16,10 +15,6 @@ import (
 
 // The medik8s tools take a node's Lease before they disturb it. Ours also
 // settles, by compare-and-swap, which of two overlapping checks gets a node.
-
-func nodeOfLease(lease *coordinationv1.Lease) (string, bool) {
-	return strings.CutPrefix(lease.Name, nodelease.Prefix)
-}
 
 func leaseFacts(lease *coordinationv1.Lease, check string) machine.Lease {
 	l := machine.Lease{Holder: nodelease.Holder(lease), Ours: nodelease.Holder(lease) == nodelease.CheckHolder(check)}
@@ -32,7 +27,7 @@ func leaseFacts(lease *coordinationv1.Lease, check string) machine.Lease {
 func (s *subject) leases() map[string]machine.Lease {
 	leases := map[string]machine.Lease{}
 	for _, lease := range s.Caches.Leases() {
-		if node, isNodes := nodeOfLease(lease); isNodes {
+		if node, isNodes := nodelease.Node(lease); isNodes {
 			leases[node] = leaseFacts(lease, s.check.Name)
 		}
 	}

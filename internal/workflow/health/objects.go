@@ -3,7 +3,9 @@ package health
 import (
 	"cmp"
 	"crypto/sha256"
-	"fmt"
+	"encoding/hex"
+	"encoding/json"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -15,26 +17,62 @@ import (
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
 	healthapi "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	"node-orchestrator.dev/orchestrator/fsm"
 	machine "node-orchestrator.dev/orchestrator/fsm/health"
+	"node-orchestrator.dev/orchestrator/fsm/remediation"
 	"node-orchestrator.dev/orchestrator/internal/kube"
 	"node-orchestrator.dev/orchestrator/internal/takeover/request"
 )
 
 // This file knows the form of the remediations that are made from templates.
 
-const checkKind = "NodeHealthCheck"
+const (
+	checkKind = "NodeHealthCheck"
+	// lingerAfter is how long the deletion of a fence may hold up its node and its check.
+	lingerAfter = 30 * time.Second
+)
+
+// fenceKind is the kind that our own remediation workflow serves.
+var fenceKind = Kind{fencing.GroupVersion.String(), "FenceAgentsRemediation"}
+
+// lingersFrom is when a fence that is being deleted ceases to count, or zero.
+// One that owes a power-on to a dead device may stay for good, and the ledger keeps it apart from the next.
+func lingersFrom(o *Object) time.Time {
+	if deleted := o.GetDeletionTimestamp(); deleted != nil && (Kind{o.GetAPIVersion(), o.GetKind()}) == fenceKind {
+		return deleted.Add(lingerAfter)
+	}
+	return time.Time{}
+}
+
+func lingers(o *Object, now time.Time) bool {
+	from := lingersFrom(o)
+	return !from.IsZero() && !from.After(now)
+}
 
 func kindOf(t machine.Template) Kind { return Kind{t.APIVersion, t.Kind} }
 
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:4])
+}
+
 // suffixedName looks like a generated name, but is the same at every try, so
 // that a lost reply or a second leader cannot make a second remediation.
-func suffixedName(node, template string) string {
-	sum := sha256.Sum256([]byte(node + "/" + template))
-	return fmt.Sprintf("%s-%.8x", strings.TrimRight(node[:min(len(node), 54)], "."), sum[:4])
+// after is the digest of a lingering remediation, which may have the usual name.
+func suffixedName(node, template, after string) string {
+	return strings.TrimRight(node[:min(len(node), 54)], ".") + "-" + digest(path.Join(node, template, after))
+}
+
+// avoiding returns after if a remediation from the template must avoid a lingering one, which only a fence can meet.
+func avoiding(t machine.Template, after string) string {
+	if kindOf(t) != fenceKind {
+		return ""
+	}
+	return after
 }
 
 // build makes a node's remediation from a template.
-func build(check *Check, template *Object, node *corev1.Node) *Object {
+func build(check *Check, template *Object, node *corev1.Node, after string) *Object {
 	// A template without an inner spec gives an empty one.
 	spec, _, _ := unstructured.NestedMap(template.Object, "spec", "template", "spec")
 	if spec == nil {
@@ -44,8 +82,8 @@ func build(check *Check, template *Object, node *corev1.Node) *Object {
 	o.SetAPIVersion(template.GetAPIVersion())
 	o.SetKind(strings.TrimSuffix(template.GetKind(), templateSuffix))
 	o.SetNamespace(template.GetNamespace())
-	if o.SetName(node.Name); allowsSeveral(template) {
-		o.SetName(suffixedName(node.Name, template.GetName()))
+	if o.SetName(node.Name); allowsSeveral(template) || after != "" {
+		o.SetName(suffixedName(node.Name, template.GetName(), after))
 		o.SetGenerateName(node.Name[:min(len(node.Name), 252)] + "-")
 	}
 	o.SetAnnotations(map[string]string{fencing.NodeNameAnnotation: node.Name, healthapi.TemplateNameAnnotation: template.GetName()})
@@ -81,6 +119,34 @@ func ownerOf(o *Object) string {
 	return ""
 }
 
+// wait is the part of a fence's checkpoint that shows since when it has been waiting for us.
+type wait struct {
+	State fsm.State `json:"state"`
+	Since time.Time `json:"since"`
+}
+
+// waitOf is zero unless the remediation is ours and is waiting. Its status would show that late in a burst.
+func waitOf(o *Object) (w wait) {
+	text, found := annotation(o, own.CheckpointAnnotation)
+	if !found || json.Unmarshal([]byte(text), &w) != nil || w.State != remediation.Waiting {
+		return wait{}
+	}
+	return w
+}
+
+// Trim drops, in place, a remediation's copy of its template, which may list
+// every node of the cluster, and what Describe does not read of its checkpoint.
+func Trim(o *Object) {
+	delete(o.Object, "spec")
+	annotations := o.GetAnnotations()
+	delete(annotations, own.CheckpointAnnotation)
+	if w := waitOf(o); w != (wait{}) {
+		text, _ := json.Marshal(w) // It has just been decoded.
+		annotations[own.CheckpointAnnotation] = string(text)
+	}
+	o.SetAnnotations(annotations)
+}
+
 // Describe reads what the machine needs to know of a remediation, less its template's name if it does not bear that.
 func Describe(o *Object) machine.Remediation {
 	r := machine.Remediation{
@@ -91,6 +157,7 @@ func Describe(o *Object) machine.Remediation {
 	_, r.Flagged = annotation(o, healthapi.OldRemediationAnnotation)
 	annotations := o.GetAnnotations()
 	r.Aborted, r.Retry = request.On(annotations, own.AbortAnnotation), request.On(annotations, own.RetryAnnotation)
+	r.Waiting = waitOf(o).Since
 	// A time that does not parse counts as none.
 	since, _ := annotation(o, healthapi.HealthyDelayAnnotation)
 	r.HealthySince, _ = time.Parse(time.RFC3339, since)
@@ -104,6 +171,7 @@ func Describe(o *Object) machine.Remediation {
 		switch c, _ := item.(map[string]any); c["type"] {
 		case fencing.ConditionSucceeded:
 			r.Succeeded, r.Failed = c["status"] == "True", c["status"] == "False"
+			r.WrongDevice = r.Failed && c["reason"] == remediation.ReasonWrongDevice
 		case "PermanentNodeDeletionExpected":
 			r.ExpectsDeletion = c["status"] == "True"
 		}

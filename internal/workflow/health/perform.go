@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,31 +15,39 @@ import (
 	"node-orchestrator.dev/orchestrator/actions/node"
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
 	healthapi "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
-	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/fsm"
 	machine "node-orchestrator.dev/orchestrator/fsm/health"
 )
 
-// batchTimeout bounds how long a hanging webhook can keep a check from deciding.
-const batchTimeout = 20 * time.Second
+const (
+	// batchTimeout bounds how long a hanging webhook can keep a check from deciding.
+	batchTimeout = 20 * time.Second
+	// listTimeout is the API server's own limit, since a large cluster's Nodes may take long and nothing is fenced without them.
+	listTimeout = time.Minute
+)
 
 var errChanged = errors.New("the node has changed since the decision")
 
 // job is one batch being performed.
 type job struct {
 	*Workflow
-	check   *Check
-	spec    spec
-	policy  machine.Policy
-	decided time.Time
-	made    map[string][]*Object
+	check  *Check
+	spec   spec
+	policy machine.Policy
+	record machine.Record
+	made   map[string][]*Object
+	// fleet is every Node, read live, or else fleetErr says why not. Only a batch with a braked action has it.
+	fleet    []*corev1.Node
+	fleetErr error
 }
 
 // Perform implements engine.Ports.
 func (w *Workflow) Perform(term context.Context, key string, record machine.Record) fsm.Result {
+	j := job{Workflow: w, record: record}
+	j.readFleet(term)
 	ctx, cancel := context.WithTimeout(term, batchTimeout)
 	defer cancel()
-	j, unprepared := w.prepare(ctx, key, record)
+	unprepared := j.prepare(ctx, key)
 	var failures strings.Builder
 	for _, a := range record.Effect.Actions {
 		err := unprepared
@@ -58,36 +67,38 @@ func (w *Workflow) Perform(term context.Context, key string, record machine.Reco
 	return fsm.Result{Outcome: fsm.Failed, Detail: strings.TrimSpace(failures.String())}
 }
 
-func (w *Workflow) prepare(ctx context.Context, key string, record machine.Record) (j job, err error) {
-	j = job{Workflow: w, check: w.Caches.Check(key), policy: policyOf(w.Caches.Policy()), decided: record.At}
-	if j.check == nil || string(j.check.UID) != record.UID {
-		if j.check, err = w.API.GetCheck(ctx, key); err != nil {
-			return j, err
+func (j *job) prepare(ctx context.Context, key string) (err error) {
+	j.check, j.policy = j.Caches.Check(key), policyOf(j.Caches.Policy())
+	if j.check == nil || string(j.check.UID) != j.record.UID {
+		if j.check, err = j.liveCheck(ctx, key); err != nil {
+			return err
 		}
 	}
-	if j.check == nil || string(j.check.UID) != record.UID {
-		return j, errors.New("the check has been deleted")
-	}
 	if j.spec, err = parse(j.check.Spec); err != nil {
-		return j, err
+		return err
 	}
 	// The remediations that this batch is to make need not be looked for.
-	j.made, err = w.remediations(ctx, j.check, machine.Data{Templates: record.Data.Templates})
-	if err == nil && slices.ContainsFunc(record.Effect.Actions, func(a machine.Action) bool { return a.Verb != machine.Create }) {
-		err = w.findMissing(ctx, record.Data, j.made)
+	j.made, err = j.remediations(ctx, j.check, machine.Data{Templates: j.record.Data.Templates})
+	if err == nil && slices.ContainsFunc(j.record.Effect.Actions, func(a machine.Action) bool { return a.Verb != machine.Create }) {
+		err = j.findMissing(ctx, j.record.Data, j.made)
 	}
-	return j, err
+	return err
 }
 
 func (j job) do(ctx context.Context, a machine.Action) error {
 	if err := j.Leader.Leading(); err != nil {
 		return err
 	}
+	if a.Verb.Braked() {
+		if err := j.checkBrakes(ctx, a); err != nil {
+			return err
+		}
+	}
 	switch a.Verb {
 	case machine.Create:
 		return j.create(ctx, a)
-	case machine.Count:
-		return j.mark(ctx, a, func(m *node.Marks) { m.Annotations[own.FencesAnnotation] = j.withFence(m.Annotations, a.At.Time()) })
+	case machine.Count, machine.Quarantine:
+		return j.count(ctx, a)
 	case machine.TimeOut:
 		err := j.annotate(ctx, a, fencing.TimedOutAnnotation, stamp(a.At))
 		if err == nil && j.spec.StageOf(a.Template).Timeout == 0 {
@@ -103,12 +114,10 @@ func (j job) do(ctx context.Context, a machine.Action) error {
 			j.Metrics.Old(a.Node)
 		}
 		return err
-	case machine.Delete:
+	case machine.Delete, machine.Retry:
 		return j.delete(ctx, a)
 	case machine.Release:
 		return j.release(ctx, a)
-	case machine.Quarantine:
-		return j.quarantine(ctx, a)
 	}
 	return fmt.Errorf("this release cannot %s", a.Verb)
 }
@@ -126,14 +135,14 @@ func (j job) stillUnhealthy(ctx context.Context, a machine.Action) (*corev1.Node
 	if err != nil {
 		return nil, err
 	}
-	if live == nil || string(live.UID) != a.UID || !j.spec.selects(live) || excluded(live) || Quarantined(live) {
+	if live == nil || string(live.UID) != a.UID || !j.spec.selects(live) || excluded(live) {
 		return nil, errChanged
 	}
 	seen := j.examine(j.spec, live)
 	if !seen.failing || seen.due.After(j.Now()) && (!a.Early || !seen.notReady) {
 		return nil, errChanged
 	}
-	if broken, ended := j.Witness.Outage(); broken || ended.After(j.decided) {
+	if broken, ended := j.Witness.Outage(); broken || ended.After(j.record.At) {
 		return nil, errors.New("the API server has been unreachable since the decision")
 	}
 	return live, nil
@@ -148,8 +157,10 @@ func (j job) create(ctx context.Context, a machine.Action) error {
 	if err != nil {
 		return err
 	}
-	if a.Fence && j.policy.Exhausted(fencesIn(live.Annotations), j.Now()) {
-		return errChanged
+	if a.Fence && Quarantined(live) {
+		if occupied, err := j.occupied(ctx, a.Node); !occupied {
+			return cmp.Or(err, errChanged)
+		}
 	}
 	lease := machine.Renewal{Node: a.Node, UID: a.UID, Duration: j.spec.StageOf(a.Template).LeaseDuration()}
 	if err := j.holdLease(ctx, j.check.Name, lease); err != nil {
@@ -158,7 +169,7 @@ func (j job) create(ctx context.Context, a machine.Action) error {
 	if err := j.Leader.Leading(); err != nil {
 		return err
 	}
-	o := build(j.check, template, live)
+	o := build(j.check, template, live, avoiding(a.Template, a.After))
 	switch err = j.API.CreateObject(ctx, o); {
 	case apierrors.IsAlreadyExists(err):
 		// Ours, if an earlier request arrived late.
@@ -188,7 +199,7 @@ func (j job) annotate(ctx context.Context, a machine.Action, key string, value *
 }
 
 func (j job) delete(ctx context.Context, a machine.Action) error {
-	if !a.Begun {
+	if a.Verb == machine.Delete && !a.Begun {
 		// Deleting interrupts a fence and lifts its taints, so the cache's word is not enough.
 		live, err := j.API.GetNode(ctx, a.Node)
 		if err != nil {
@@ -214,42 +225,10 @@ func (j job) release(ctx context.Context, a machine.Action) error {
 	return j.mark(ctx, a, func(m *node.Marks) { delete(m.Annotations, healthapi.ConfirmedHealthyAnnotation) })
 }
 
-// quarantine swaps the node's fences for a taint in one write, so that lifting the taint gives it a fresh count.
-func (j job) quarantine(ctx context.Context, a machine.Action) error {
-	if _, err := j.stillUnhealthy(ctx, a); err != nil {
-		return err
-	}
-	tainted := false
-	err := j.mark(ctx, a, func(m *node.Marks) {
-		if tainted = j.policy.Exhausted(fencesIn(m.Annotations), j.Now()) && !slices.ContainsFunc(m.Taints, isQuarantine); tainted {
-			m.Taints = append(m.Taints, corev1.Taint{Key: own.QuarantineTaint, Effect: corev1.TaintEffectNoSchedule})
-			delete(m.Annotations, own.FencesAnnotation)
-		}
-	})
-	if err == nil && tainted {
-		j.event(j.check, corev1.EventTypeWarning, "NodeQuarantined",
-			"Node %[1]s has failed again after %[2]d fences within %[3]s, and gets no more. To lift this: kubectl taint node %[1]s %[4]s-",
-			a.Node, j.policy.FenceCount, j.policy.FencePeriod, own.QuarantineTaint)
-	}
-	return err
-}
-
 // mark edits a Node. One that is gone needs no marks.
 func (j job) mark(ctx context.Context, a machine.Action, edit func(*node.Marks)) error {
 	if err := j.Nodes.Mark(ctx, a.Node, a.UID, edit); !errors.Is(err, node.ErrGone) {
 		return err
 	}
 	return nil
-}
-
-// withFence returns the node's list of fences with this one in it once, and without those that no longer count.
-func (j job) withFence(annotations map[string]string, fence time.Time) string {
-	var kept []string
-	for _, at := range fencesIn(annotations) {
-		if !at.Equal(fence) && j.Now().Sub(at) < j.policy.FencePeriod {
-			kept = append(kept, at.Format(time.RFC3339Nano))
-		}
-	}
-	kept = append(kept, fence.Format(time.RFC3339Nano))
-	return strings.Join(kept, ",")
 }

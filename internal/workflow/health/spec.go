@@ -18,6 +18,7 @@ import (
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/fsm/disruption"
 	machine "node-orchestrator.dev/orchestrator/fsm/health"
+	"node-orchestrator.dev/orchestrator/internal/phrase"
 	"node-orchestrator.dev/orchestrator/internal/policy"
 )
 
@@ -27,6 +28,12 @@ const (
 	maxStages      = 100
 	// defaultGrace outlasts the 45 s in which a kubelet gives up a dead connection, and the 10 s until it then reports.
 	defaultGrace = time.Minute
+)
+
+// Two of the reasons for which a check can never act.
+const (
+	ReasonNoNodesSelected      = "NoNodesSelected"
+	ReasonThresholdUnreachable = "ThresholdUnreachable"
 )
 
 // spec is a check's spec, parsed.
@@ -132,6 +139,25 @@ func references(in healthapi.NodeHealthCheckSpec) (refs []healthapi.ObjectRefere
 		refs = append(refs, step.RemediationTemplate)
 	}
 	return refs
+}
+
+// futility says why the check could remediate none of its selected nodes, of which eligible are not excluded.
+func (s spec) futility(selected, eligible int) machine.Obstacle {
+	never := func(reason, why string) machine.Obstacle {
+		return machine.Obstacle{Reason: reason, Message: "the check can never act: " + why}
+	}
+	switch field, required := s.Required(selected); {
+	case len(s.rules) == 0:
+		return never("NoUnhealthyConditions", "it lists no unhealthyConditions")
+	case selected == 0:
+		return never(ReasonNoNodesSelected, "no node matches its selector")
+	case eligible == 0:
+		return never("AllNodesExcluded", "every selected node has the label "+healthapi.ExcludeLabel)
+	case required >= selected:
+		return never(ReasonThresholdUnreachable,
+			fmt.Sprintf("%s requires %d healthy of %s, and one failure leaves %d", field, required, phrase.Count(selected, "selected node"), selected-1))
+	}
+	return machine.Obstacle{}
 }
 
 func (s spec) selects(node *corev1.Node) bool { return s.selector.Matches(labels.Set(node.Labels)) }

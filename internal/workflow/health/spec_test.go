@@ -52,10 +52,42 @@ func TestOnlyARelevantChangeOfANodeMatters(t *testing.T) {
 func TestSuffixedNamesAreValidAndDistinct(t *testing.T) {
 	long := strings.Repeat("a", 53) + "." + strings.Repeat("b", 199)
 	seen := map[string]bool{}
-	for _, name := range []string{suffixedName(long, "x"), suffixedName(long, "y"), suffixedName(long[:252], "x"), suffixedName("n", "x")} {
+	for _, name := range []string{
+		suffixedName(long, "x", ""), suffixedName(long, "y", ""), suffixedName(long[:252], "x", ""),
+		suffixedName("n", "x", ""), suffixedName("n", "x", digest("uid")),
+	} {
 		if problems := validation.IsDNS1123Subdomain(name); len(problems) > 0 || len(name) > 63 || seen[name] {
 			t.Errorf("%s: %v", name, problems)
 		}
 		seen[name] = true
+	}
+}
+
+func TestR15ACheckThatCanNeverActSaysWhy(t *testing.T) {
+	const rest = "remediationTemplate: {kind: KickTemplate, name: a}, unhealthyConditions: [{type: Ready, status: Unknown}], "
+	for _, c := range []struct {
+		spec               string
+		selected, eligible int
+		reason             string
+	}{
+		{rest + "minHealthy: 51%", 2, 2, ReasonThresholdUnreachable},
+		{rest + "minHealthy: 51%", 3, 1, ""},
+		{rest + "minHealthy: 1", 1, 1, ReasonThresholdUnreachable},
+		{rest + "minHealthy: 0", 1, 1, ""},
+		{rest + "minHealthy: 9", 5, 5, ReasonThresholdUnreachable},
+		{rest + "minHealthy: 90%", 9, 9, ReasonThresholdUnreachable},
+		{rest + "maxUnhealthy: 0", 50, 50, ReasonThresholdUnreachable},
+		{rest + "maxUnhealthy: 1%", 2, 2, ""},
+		{rest + "minHealthy: 0", 0, 0, ReasonNoNodesSelected},
+		{rest + "minHealthy: 0", 3, 0, "AllNodesExcluded"},
+		{"remediationTemplate: {kind: KickTemplate, name: a}, minHealthy: 0", 3, 3, "NoUnhealthyConditions"},
+	} {
+		var in healthapi.NodeHealthCheckSpec
+		if err := yaml.UnmarshalStrict([]byte("{"+c.spec+"}"), &in); err != nil {
+			t.Fatal(err)
+		}
+		if got := Futility(in, c.selected, c.eligible); got.Reason != c.reason {
+			t.Errorf("%+v: got %+v", c, got)
+		}
 	}
 }

@@ -59,6 +59,11 @@ func (s *subject) statusOf(record machine.Record, report machine.Report) healtha
 		s.setCondition(&status, healthapi.ConditionStorm, d.Storm.Active, reasonThreshold, message)
 		s.setCondition(&status, healthapi.ConditionCooldown, d.Storm.Cooling != 0, reasonThreshold, message)
 	}
+	if futile := s.facts.Futile; futile != (machine.Obstacle{}) {
+		s.setCondition(&status, healthapi.ConditionCannotRemediate, true, futile.Reason, futile.Message)
+	} else if has(healthapi.ConditionCannotRemediate) {
+		s.setCondition(&status, healthapi.ConditionCannotRemediate, false, "CanRemediate", "a node that fails can be remediated")
+	}
 	if held := heldDomains(d); len(held) > 0 {
 		s.setCondition(&status, healthapi.ConditionDomainHeld, true, "CorrelatedFailure", s.holdMessage(strings.Join(held, ",")))
 		status.Reason += ". To approve: " + s.approveCommand(strings.Join(held, ","))

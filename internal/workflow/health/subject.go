@@ -59,7 +59,13 @@ func (s *subject) Publish(ctx context.Context, record machine.Record) error {
 		return err
 	}
 	s.announceNodes(before, status, record.Data, report)
-	s.Metrics.Show(s.check.Name, status.UnhealthyNodes, len(heldDomains(record.Data)))
+	var failing []string
+	for _, p := range report.Unhealthy {
+		if !p.FailedSince.IsZero() {
+			failing = append(failing, p.Name)
+		}
+	}
+	s.Metrics.Show(s.check.Name, status.UnhealthyNodes, len(heldDomains(record.Data)), failing)
 	for _, renewal := range report.Renew[:min(len(report.Renew), maxRenewals)] {
 		if err := s.holdLease(ctx, s.check.Name, renewal); err != nil && !errors.As(err, &leaseTaken{}) {
 			return fmt.Errorf("renewing the Lease of node %s: %w", renewal.Node, err)

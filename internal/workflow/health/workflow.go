@@ -58,6 +58,10 @@ type API interface {
 	AnnotateCheck(ctx context.Context, check *Check, annotations map[string]*string) (*Check, error)
 	PutStatus(ctx context.Context, check *Check, status healthapi.NodeHealthCheckStatus) (*Check, error)
 	GetNode(ctx context.Context, name string) (*corev1.Node, error)
+	ListNodes(ctx context.Context) ([]*corev1.Node, error)
+	ListPods(ctx context.Context, node string) ([]corev1.Pod, error)
+	// GetPolicy returns the DisruptionPolicy's spec, which is empty if there is none.
+	GetPolicy(ctx context.Context) (own.DisruptionPolicySpec, error)
 
 	GetLease(ctx context.Context, name string) (*coordinationv1.Lease, error)
 	// PutLease creates the Lease if it has no version, and otherwise updates it.
@@ -109,8 +113,9 @@ type Events interface {
 
 // Metrics is metrics.Health.
 type Metrics interface {
-	// Show replaces what is shown of a check: its remediations, and its number of held domains.
-	Show(check string, nodes []healthapi.UnhealthyNode, held int)
+	// Show replaces what is shown of a check: its remediations, its number of
+	// held domains, and the nodes on which every template has failed.
+	Show(check string, nodes []healthapi.UnhealthyNode, held int, failing []string)
 	// Ended records a node that has left the status.
 	Ended(node healthapi.UnhealthyNode, now time.Time)
 	Old(node string)
@@ -127,6 +132,8 @@ type Workflow struct {
 	Events  Events
 	Metrics Metrics
 	Now     func() time.Time
+
+	vacancies vacancies
 }
 
 // ObjectOf is the engine's view of a check.
@@ -154,14 +161,14 @@ func (w *Workflow) Observe(ctx context.Context, key string, live bool) (engine.S
 
 // Forget implements engine.Ports. The garbage collector deletes the check's remediations.
 func (w *Workflow) Forget(ctx context.Context, key string, _ *machine.Record) error {
-	w.Metrics.Show(key, nil, 0)
+	w.Metrics.Show(key, nil, 0, nil)
 	w.Power.Off(key, machine.Template{}, nil)
 	// A check that has taken the name has the remediations too, and with them the Leases.
 	if successor, err := w.API.GetCheck(ctx, key); successor != nil || err != nil {
 		return err
 	}
 	for _, lease := range w.Caches.Leases() {
-		if name, isNodes := nodeOfLease(lease); isNodes && nodelease.Holder(lease) == nodelease.CheckHolder(key) {
+		if name, isNodes := nodelease.Node(lease); isNodes && nodelease.Holder(lease) == nodelease.CheckHolder(key) {
 			if err := w.releaseLease(ctx, key, name); err != nil {
 				return err
 			}

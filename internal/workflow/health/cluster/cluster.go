@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/tools/cache"
 
+	nodeactions "node-orchestrator.dev/orchestrator/actions/node"
 	healthapi "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/informers"
@@ -36,6 +37,8 @@ const Resource = "nodehealthchecks"
 // restPerNode spaces the passes that a burst of remediations causes, since each
 // goes through every node. A check's own next step does not wait for it.
 const restPerNode = 20 * time.Microsecond
+
+const nodesPerPage = 500
 
 // Options are what a Cluster is made of.
 type Options struct {
@@ -153,6 +156,37 @@ func (c *Cluster) written(into func(runtime.Object) error) (*health.Check, error
 // GetNode implements health.API.
 func (c *Cluster) GetNode(ctx context.Context, name string) (*corev1.Node, error) {
 	return kube.Found(c.Clients.Core.Nodes().Get(ctx, name, metav1.GetOptions{}))
+}
+
+// ListNodes implements health.API. It keeps of each page only what a check reads.
+func (c *Cluster) ListNodes(ctx context.Context) (nodes []*corev1.Node, err error) {
+	for options := (metav1.ListOptions{Limit: nodesPerPage}); ; {
+		page, err := c.Clients.Core.Nodes().List(ctx, options)
+		if err != nil {
+			return nil, err
+		}
+		for _, n := range page.Items {
+			nodes = append(nodes, &corev1.Node{
+				ObjectMeta: metav1.ObjectMeta{Name: n.Name, UID: n.UID, Labels: n.Labels},
+				Spec:       corev1.NodeSpec{Taints: n.Spec.Taints}, Status: corev1.NodeStatus{Conditions: n.Status.Conditions},
+			})
+		}
+		if options.Continue = page.Continue; page.Continue == "" {
+			return nodes, nil
+		}
+	}
+}
+
+// ListPods implements health.API.
+func (c *Cluster) ListPods(ctx context.Context, node string) ([]corev1.Pod, error) {
+	return nodeactions.Actions{Core: c.Clients.Core}.Pods(ctx, node)
+}
+
+// GetPolicy implements health.API.
+func (c *Cluster) GetPolicy(ctx context.Context) (own.DisruptionPolicySpec, error) {
+	policy := &own.DisruptionPolicy{}
+	err := c.Clients.Own.Get().Resource("disruptionpolicies").Name("default").Do(ctx).Into(policy)
+	return policy.Spec, ignoreNotFound(err)
 }
 
 func (c *Cluster) nodeLeases() nodelease.Client {

@@ -20,7 +20,6 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/tools/cache"
 
-	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/internal/kube"
 	"node-orchestrator.dev/orchestrator/internal/workflow/health"
 )
@@ -166,7 +165,9 @@ func (c *Cluster) watch(ctx context.Context, name health.Kind, s *served, synced
 	})
 	err = errors.Join(err, informer.SetTransform(func(item any) (any, error) {
 		if o, ok := item.(*health.Object); ok {
-			trim(o, isTemplate)
+			if o.SetManagedFields(nil); !isTemplate {
+				health.Trim(o)
+			}
 		}
 		return item, nil
 	}), informer.SetWatchErrorHandlerWithContext(func(_ context.Context, _ *cache.Reflector, err error) {
@@ -188,17 +189,6 @@ func (c *Cluster) watch(ctx context.Context, name health.Kind, s *served, synced
 	synced()
 	<-ctx.Done()
 	return context.Cause(ctx)
-}
-
-// trim drops a remediation's copy of its template, which may list every node of the cluster.
-func trim(o *health.Object, isTemplate bool) {
-	if o.SetManagedFields(nil); isTemplate {
-		return
-	}
-	delete(o.Object, "spec")
-	annotations := o.GetAnnotations()
-	delete(annotations, own.CheckpointAnnotation)
-	o.SetAnnotations(annotations)
 }
 
 // matters keeps a remediator's own progress from waking the checks.

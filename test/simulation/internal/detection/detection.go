@@ -16,6 +16,7 @@ import (
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
 	api "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	machine "node-orchestrator.dev/orchestrator/fsm/health"
 	"node-orchestrator.dev/orchestrator/informers"
 	"node-orchestrator.dev/orchestrator/internal/kube"
 	"node-orchestrator.dev/orchestrator/internal/nodelease"
@@ -27,7 +28,7 @@ const (
 	apiVersion = "example.com/v1"
 	kind       = "KickRemediation"
 	namespace  = "kick"
-	// The soft template never helps, and the hard one cycles the power.
+	// The soft template at most frees the pods, and the hard one cycles the power.
 	soft, hard = "soft", "hard"
 )
 
@@ -42,6 +43,8 @@ type detection struct {
 	setup
 	truth
 	templateLost bool
+	// devicesBack is when the hard template works again.
+	devicesBack time.Duration
 	// planned counts what is scheduled and has yet to happen.
 	planned int
 }
@@ -75,13 +78,19 @@ func (d *detection) remediate(before, after *health.Object) {
 		key, uid := informers.Key(after), after.GetUID()
 		d.later(w.Between(time.Second, 10*time.Second), func() {
 			o := d.made.Get(key)
-			if o == nil || o.GetUID() != uid || o.GetDeletionTimestamp() != nil || health.Describe(o).Interrupted {
+			if o == nil || o.GetUID() != uid || o.GetDeletionTimestamp() != nil {
 				return
 			}
 			outcome := world.Pick(w, "False", "Unknown", "True")
-			if templateOf(o) == hard {
+			switch {
+			case health.Describe(o).Interrupted, templateOf(o) == hard && w.Now() < d.devicesBack:
+				outcome = "False"
+			case templateOf(o) == hard:
 				outcome = "True"
 				d.cycle(nodeOf(o))
+			}
+			if outcome == "True" {
+				d.freed[nodeOf(o)] = true
 			}
 			d.made.Edit(key, func(o *health.Object) {
 				o.SetFinalizers([]string{"example.com/kick"})
@@ -143,18 +152,18 @@ func (d *detection) Busy() string {
 }
 
 func (d *detection) attendTo(check *health.Check) {
-	w, reason := d.w, check.Status.Reason
+	w := d.w
 	if held := meta.FindStatusCondition(check.Status.Conditions, api.ConditionDomainHeld); held != nil && held.Status == metav1.ConditionTrue && w.Chance(20) {
 		d.approve(check.Name, held.Message[strings.LastIndex(held.Message, "=")+1:])
 	}
 	for _, listed := range check.Status.UnhealthyNodes {
 		host, node := w.Host(listed.Name), w.Nodes.Get(listed.Name)
 		switch {
-		case node != nil && health.Quarantined(node):
+		case node != nil && health.Quarantined(node) && !d.hasPods(node.Name):
 			w.Say("operator", "lifts the quarantine of %s", node.Name)
 			w.Nodes.Edit(node.Name, func(n *corev1.Node) { n.Spec.Taints = nil })
 		case host.On && !host.Hung:
-		case w.Chance(20) && (strings.Contains(reason, "minHealthy requires") || strings.Contains(reason, "every template has been tried")):
+		case w.Chance(20) && (withholds(check, "TooFewHealthy") || withholds(check, machine.ReasonNoTemplateLeft) && !d.hasPods(host.Name)):
 			w.Say("operator", "repairs %s", host.Name)
 			host.Switch(false)
 			host.Switch(true)

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	"node-orchestrator.dev/orchestrator/fsm/disruption"
 	machine "node-orchestrator.dev/orchestrator/fsm/health"
 	"node-orchestrator.dev/orchestrator/internal/kube"
 	"node-orchestrator.dev/orchestrator/internal/nodelease"
@@ -24,22 +25,36 @@ type truth struct {
 	approved map[[2]string]time.Duration
 	// ordered holds what committed records have named: check, node and template.
 	ordered map[[3]string]bool
-	// fences counts a node's first remediations since its quarantine or its creation.
+	// fences counts a node's remediated failures since its quarantine or its creation, and fenced is when the last of them began.
 	fences map[string]int
+	fenced map[string]time.Duration
+	// retried holds the nodes whose remediations are being deleted for a retry, and paused when each check was last paused.
+	retried map[string]bool
+	paused  map[string]time.Duration
+	// stranded is how long a dead node has kept its pods for no stated reason.
+	stranded map[string]time.Duration
 	// meddled holds the nodes whose remediations a person deleted, or for which a request arrived late.
-	meddled        map[string]bool
-	replaced       map[string]bool
+	meddled  map[string]bool
+	replaced map[string]bool
+	// freed holds the nodes that the vendor has emptied, and to which nothing has been scheduled since.
+	freed          map[string]bool
 	checkpointLost bool
 }
 
 type spell struct{ from, to time.Duration }
 
-const ongoing = time.Duration(1<<63 - 1)
+const (
+	ongoing = time.Duration(1<<63 - 1)
+	// lingering is how long a check waits for the deletion of a fence, less the second to which its time is cut.
+	lingering = 29 * time.Second
+)
 
 func newTruth() truth {
 	return truth{
 		spells: map[string][]spell{}, seenOff: map[string]time.Duration{}, approved: map[[2]string]time.Duration{},
 		ordered: map[[3]string]bool{}, fences: map[string]int{}, meddled: map[string]bool{}, replaced: map[string]bool{},
+		freed: map[string]bool{}, retried: map[string]bool{},
+		fenced: map[string]time.Duration{}, paused: map[string]time.Duration{}, stranded: map[string]time.Duration{},
 	}
 }
 
@@ -55,7 +70,7 @@ func (d *detection) nodeWritten(before, after *corev1.Node) {
 	case after == nil:
 		d.fences[before.Name], d.replaced[before.Name] = 0, true
 	case before != nil && health.Quarantined(after) && !health.Quarantined(before):
-		if d.fences[after.Name] < d.fenceLimit && !d.meddled[after.Name] && !d.replaced[after.Name] {
+		if d.fences[after.Name] <= d.fenceLimit && !d.meddled[after.Name] && !d.replaced[after.Name] {
 			d.w.Violate("fence-limit", "%s is quarantined after only %d fences", after.Name, d.fences[after.Name])
 		}
 		d.fences[after.Name] = 0
@@ -85,6 +100,9 @@ func (s *ports) checkCommit(before, after *health.Check, decided time.Duration) 
 	for _, a := range record.Effect.Actions {
 		if len(after.Spec.PauseRequests) > 0 {
 			w.Violate("pause-holds", "paused check %s orders %s %s", after.Name, a.Verb, a.Node)
+		}
+		if a.Verb == machine.Retry {
+			s.retried[a.Node] = true
 		}
 		if a.Verb != machine.Create {
 			continue
@@ -130,6 +148,7 @@ func (s *ports) checkOrder(o *health.Object) {
 	if s.p.Leading() != nil {
 		w.Violate("only-the-leader-acts", "%s is created by a replica that does not lead", o.GetName())
 	}
+	s.checkBrakes(o)
 	// The live read came after the effect began, so the node must have been unhealthy at some time since.
 	if !slices.ContainsFunc(s.spells[node], func(sp spell) bool {
 		off, seen := s.seenOff[node]
@@ -139,9 +158,29 @@ func (s *ports) checkOrder(o *health.Object) {
 	}
 }
 
+// checkBrakes demands that no brake which was on before the effect began is missed, however stale the caches are.
+func (s *ports) checkBrakes(o *health.Object) {
+	w, check, began := s.w, s.checks.Get(checkOf(o)), s.w.TaskBegan()
+	if len(check.Spec.PauseRequests) > 0 && s.paused[check.Name] < began {
+		w.Violate("pause-holds", "paused check %s creates %s", check.Name, o.GetName())
+	}
+	if since, paused := w.PausedSince(disruption.Fencing); paused && since < began {
+		w.Violate("pause-holds", "%s is created while fencing is paused", o.GetName())
+	}
+	up := 0
+	for _, host := range w.Hosts {
+		if s.downSince(host.Name) >= began {
+			up++
+		}
+	}
+	if up < s.minHealthy {
+		w.Violate("threshold-holds", "%s is created with %d nodes up and a minHealthy of %d", o.GetName(), up, s.minHealthy)
+	}
+}
+
 // checkCreation judges a creation as it lands. No rule can cover one that was held up on its way.
 func (d *detection) checkCreation(o *health.Object, heldUp bool) {
-	w, node, first := d.w, nodeOf(o), true
+	w, node := d.w, nodeOf(o)
 	w.Counts[countRemediations]++
 	d.meddled[node] = d.meddled[node] || heldUp
 	excused := d.meddled[node] || w.ClockJumps > 0
@@ -149,6 +188,8 @@ func (d *detection) checkCreation(o *health.Object, heldUp bool) {
 		r := health.Describe(other)
 		switch {
 		case excused, checkOf(other) == "": // A person may have got in since the last look.
+		case other.GetAPIVersion() == fenceTemplate.APIVersion && r.Terminating &&
+			w.Time().Sub(other.GetDeletionTimestamp().Time) >= lingering:
 		case nodeOf(other) != node:
 			if w.Host(node).ControlPlane && checkOf(other) == checkOf(o) && !d.meddled[nodeOf(other)] {
 				w.Violate("one-control-plane-node", "%s is created while %s exists", o.GetName(), other.GetName())
@@ -156,23 +197,29 @@ func (d *detection) checkCreation(o *health.Object, heldUp bool) {
 		case checkOf(other) != checkOf(o) || !r.Interrupted && !r.Succeeded:
 			w.Violate("one-remediation-per-node", "%s of %s is created beside %s of %s", o.GetName(), checkOf(o), other.GetName(), checkOf(other))
 		}
-		first = first && nodeOf(other) != node
 	}
 	if lease := d.leases.Get("node-" + node); !excused && (lease == nil || *lease.Spec.HolderIdentity != "NodeHealthCheck-"+checkOf(o)) {
 		w.Violate("lease-first", "%s is created without the node's Lease", o.GetName())
 	}
-	if first {
+	last, known := d.fenced[node]
+	d.fenced[node], d.retried[node] = d.spells[node][len(d.spells[node])-1].from, false
+	switch live := w.Nodes.Get(node); {
+	case known && last == d.fenced[node]:
+	case live == nil || !health.Quarantined(live):
 		d.fences[node]++
+	case !d.hasPods(node) && !excused && len(d.remediationsOf(node)) == 0:
+		w.Violate("fence-limit", "quarantined %s is fenced with nothing to free", node)
 	}
-	if d.fenceLimit > 0 && d.fences[node] > d.fenceLimit && !excused && !d.checkpointLost && !d.replaced[node] {
+	if d.fenceLimit > 0 && d.fences[node] > d.fenceLimit+1 && !excused && !d.checkpointLost && !d.replaced[node] {
 		w.Violate("fence-limit", "%s gets fence %d under a limit of %d", node, d.fences[node], d.fenceLimit)
 	}
 }
 
 // checkDeletion demands that the node has been Ready for the whole delay, at some time since the remediation was ordered.
+// A retry may delete any that has not succeeded.
 func (d *detection) checkDeletion(o *health.Object) {
 	w, node := d.w, nodeOf(o)
-	if d.replaced[node] || d.meddled[node] || w.ClockJumps > 0 {
+	if d.replaced[node] || d.meddled[node] || w.ClockJumps > 0 || d.retried[node] && !health.Describe(o).Succeeded {
 		return
 	}
 	spells, created := d.spells[node], w.Now()-w.Time().Sub(o.GetCreationTimestamp().Time)

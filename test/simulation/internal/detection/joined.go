@@ -52,7 +52,8 @@ func Join(w *world.World, f *fencing.Fencing, leases *world.Table[*coordinationv
 	}})
 	w.Plug(d)
 	d.addFaults()
-	w.Every(5*time.Second, d.clearAway)
+	w.Every(tick, d.clearAway)
+	w.Every(tick, d.checkFreed)
 	d.later(w.Between(0, time.Minute), func() {
 		if host := world.Pick(w, w.Hosts...); host.Running() {
 			d.hang(host.Name)
@@ -66,12 +67,14 @@ func fieldsOf[T any](object *T) map[string]any {
 	return fields
 }
 
-// clearAway plays the operator who deletes their own remediations once they have ended, and has the check try again.
+// clearAway plays the operator who deletes their own remediations once they have ended,
+// and has the check try again where it does not by itself.
 func (d *detection) clearAway() {
 	for _, cr := range d.ours.CRs.List() {
 		record := remediation.RecordOf(cr)
 		ended := record != nil && (record.State == machine.Succeeded || record.State == machine.Failed)
-		inVain := d.downSince(remediation.NodeOf(cr)) != ongoing && d.w.Time().Sub(cr.CreationTimestamp.Time) > patience
+		final := ended && (record.State == machine.Succeeded || record.Data.Failure.Reason == machine.ReasonWrongDevice)
+		inVain := final && d.downSince(remediation.NodeOf(cr)) != ongoing && d.w.Time().Sub(cr.CreationTimestamp.Time) > patience
 		if ended && d.w.APIUp() && (inVain || remediation.CheckOf(cr) == "") {
 			d.ours.Delete(informers.Key(cr))
 		}

@@ -131,6 +131,23 @@ func (s *ports) GetNode(ctx context.Context, name string) (*corev1.Node, error) 
 	return read(ctx, s, "read node", func() *corev1.Node { return s.w.Nodes.Get(name) })
 }
 
+func (s *ports) ListNodes(ctx context.Context) ([]*corev1.Node, error) {
+	return read(ctx, s, "list nodes", s.w.Nodes.List)
+}
+
+func (s *ports) GetPolicy(ctx context.Context) (own.DisruptionPolicySpec, error) {
+	return read(ctx, s, "read policy", func() own.DisruptionPolicySpec { return s.w.Policies.Get(world.PolicyName).Spec })
+}
+
+func (s *ports) ListPods(ctx context.Context, node string) ([]corev1.Pod, error) {
+	return read(ctx, s, "list pods", func() []corev1.Pod {
+		if s.hasPods(node) {
+			return make([]corev1.Pod, 1)
+		}
+		return nil
+	})
+}
+
 func (s *ports) GetLease(ctx context.Context, name string) (*coordinationv1.Lease, error) {
 	return read(ctx, s, "read lease", func() *coordinationv1.Lease { return s.leases.Get(name).DeepCopy() })
 }
@@ -269,6 +286,6 @@ func (s *ports) Event(_ runtime.Object, eventType, reason, message string) {
 	}
 }
 
-func (*ports) Show(string, []api.UnhealthyNode, int) {}
-func (*ports) Ended(api.UnhealthyNode, time.Time)    {}
-func (*ports) Old(string)                            {}
+func (*ports) Show(string, []api.UnhealthyNode, int, []string) {}
+func (*ports) Ended(api.UnhealthyNode, time.Time)              {}
+func (*ports) Old(string)                                      {}

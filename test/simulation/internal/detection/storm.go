@@ -5,12 +5,14 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	api "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/informers"
+	"node-orchestrator.dev/orchestrator/internal/kube"
 	"node-orchestrator.dev/orchestrator/internal/workflow/health"
 	"node-orchestrator.dev/orchestrator/test/simulation/internal/fencing"
 	"node-orchestrator.dev/orchestrator/test/simulation/internal/world"
@@ -37,6 +39,8 @@ type setup struct {
 	skipWait                          bool
 	// relapses says how often a node fails again after a power cycle.
 	relapses map[string]int
+	// tolerant says that the pods tolerate a quarantine.
+	tolerant bool
 }
 
 // Populate fills an empty world at random: hosts in two zones, replicas, a policy and one or two checks.
@@ -46,7 +50,7 @@ func Populate(w *world.World) {
 		setup: setup{
 			duration: world.Pick(w, time.Second, 10*time.Second, time.Minute), delay: world.Pick(w, 0, 0, 40*time.Second),
 			minHealthy: world.Pick(w, 0, 2, 3), perDomain: world.Pick(w, 0, 1), fenceLimit: world.Pick(w, 0, 1, 2), skipWait: w.Chance(30),
-			relapses: map[string]int{"node-1": world.Pick(w, 0, 0, 0, 1, 2)},
+			relapses: map[string]int{"node-1": world.Pick(w, 0, 0, 0, 1, 2, 3)}, tolerant: w.Chance(30),
 		},
 		truth: newTruth(),
 	}
@@ -72,7 +76,12 @@ func Populate(w *world.World) {
 	if d.addCheck("first"); w.Chance(25) {
 		d.addCheck("second")
 	}
+	if w.Chance(20) {
+		d.devicesBack = w.Between(0, 10*time.Minute)
+	}
 	w.Plug(d)
+	w.Every(tick, d.schedulePods)
+	w.Every(tick, d.checkFreed)
 	d.addFaults()
 }
 
@@ -83,8 +92,10 @@ func (d *detection) addCheck(name string) {
 	check := &health.Check{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{own.SkipWaitAnnotation: strconv.FormatBool(d.skipWait)}},
 		Spec: api.NodeHealthCheckSpec{
-			UnhealthyConditions: []api.UnhealthyCondition{{Type: "Ready", Status: "Unknown", Duration: d.duration.String()}},
-			MinHealthy:          new(intstr.FromInt(d.minHealthy)), HealthyDelay: d.delay.String(), StormCooldownDuration: world.Pick(d.w, "", "30s"),
+			UnhealthyConditions: []api.UnhealthyCondition{
+				{Type: "Ready", Status: "Unknown", Duration: d.duration.String()}, {Type: "Ready", Status: "False", Duration: d.duration.String()},
+			},
+			MinHealthy: new(intstr.FromInt(d.minHealthy)), HealthyDelay: d.delay.String(), StormCooldownDuration: world.Pick(d.w, "", "30s"),
 		},
 	}
 	if d.w.Chance(50) && d.relapses["node-1"] == 0 {
@@ -120,6 +131,15 @@ func (d *detection) addFaults() {
 	}
 	span := func() time.Duration { return w.Between(time.Second, time.Minute) }
 	addAlone("machine hangs", 5, func(_, node string) { d.hang(node) })
+	addAlone("machine with a slow clock fails", 3, func(_, node string) {
+		if n := w.Nodes.Get(node); n != nil && kube.Ready(n) {
+			d.hang(node)
+			at := metav1.NewTime(w.Time().Add(-10 * time.Minute))
+			w.Nodes.Edit(node, func(n *corev1.Node) {
+				n.Status.Conditions = []corev1.NodeCondition{{Type: "Ready", Status: "False", LastTransitionTime: at, LastHeartbeatTime: at}}
+			})
+		}
+	})
 	addAlone("machine recovers", 6, func(_, _ string) {
 		w.Say("node-1", "stops hanging")
 		w.Host("node-1").Hung = false
@@ -144,6 +164,7 @@ func (d *detection) addFaults() {
 	add("check paused", 3, func(check, _ string) {
 		w.Say("operator", "pauses %s for a while", check)
 		d.checks.Edit(check, func(c *health.Check) { c.Spec.PauseRequests = []string{"operator"} })
+		d.paused[check] = w.Now()
 		d.later(span(), func() { d.checks.Edit(check, func(c *health.Check) { c.Spec.PauseRequests = nil }) })
 	})
 	add("template lost", 2, func(_, _ string) {
