@@ -63,18 +63,26 @@ func quarantineSurvivesAWipedDisk(s *scene) {
 	}
 	s.must(s.replica.WipeData())
 	s.restart()
+	// The failure that quarantines it frees its pods, and so does a later one.
+	for fence := range 2 {
+		pod := s.addPod(m, "app")
+		s.fail(m)
+		s.awaitReleased(pod)
+		s.awaitCycles(m, fence+3)
+		s.awaitAllHealthy()
+		s.awaitMetric("orchestrator_nodes_quarantined 1")
+	}
+	s.awaitEvent("NodeQuarantined")
 	s.fail(m)
 	s.awaitReason(m.Name + ": the node is quarantined")
-	s.awaitEvent("NodeQuarantined")
-	s.awaitMetric("orchestrator_nodes_quarantined 1")
 	s.awaitRemediations(fence, m, 0)
-	s.awaitCycles(m, 2)
+	s.awaitCycles(m, 4)
 	if !s.tainted(m, own.QuarantineTaint) {
 		s.Fatal("the node has no quarantine taint")
 	}
 
 	s.patchNode(m, `{"spec":{"taints":null}}`)
-	s.awaitCycles(m, 3)
+	s.awaitCycles(m, 5)
 	s.awaitAllHealthy()
 	s.awaitMetric("orchestrator_nodes_quarantined 0")
 }

@@ -16,6 +16,7 @@ import (
 
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
 	healthapi "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
+	"node-orchestrator.dev/orchestrator/internal/nodelease"
 	"node-orchestrator.dev/orchestrator/internal/testbed/bmc"
 	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
 )
@@ -119,7 +120,7 @@ func (s *scene) tainted(m *sandbox.Machine, key string) bool {
 func (s *scene) awaitNoLease(m *sandbox.Machine) {
 	s.Helper()
 	s.eventually(func(ctx context.Context) error {
-		if _, err := s.cluster.Coordination.Leases(leaseNamespace).Get(ctx, "node-"+m.Name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+		if _, err := s.cluster.Coordination.Leases(leaseNamespace).Get(ctx, nodelease.Name(m.Name), metav1.GetOptions{}); !apierrors.IsNotFound(err) {
 			return errors.Join(errors.New("the node's Lease still exists"), err)
 		}
 		return nil

@@ -86,6 +86,24 @@ func invalidSpecs(s *scene) {
 	s.awaitRemediations(kick, m, 1)
 }
 
+// valuesPastTheTypes are refused by our CRD. One that the peer's admits is named, and stops no other check.
+func valuesPastTheTypes(s *scene) {
+	m, bad := s.add(plain), s.as(s.name+"-bad")
+	template := s.kickTemplate("kick", "")
+	step := "minHealthy: 0, escalatingRemediations: [{order: %s, timeout: 1m, remediationTemplate: " + s.ref(kick, "kick") + "}]"
+	for _, fields := range []string{
+		fmt.Sprintf(step, "99999999999999999999"), fmt.Sprintf(step, "1.5"), "minHealthy: 1.5, " + template,
+		"minHealthy: -9999999999, " + template, "minHealthy: 1e30, " + template, "maxUnhealthy: 9999999999, " + template,
+	} {
+		if err := s.cluster.Apply(s.Context(), s.manifest(bad.name, "1s", fields)); s.admission && err == nil {
+			s.Errorf("%s is admitted", fields)
+		}
+	}
+	s.fail(m)
+	s.applyCheck("1s", "minHealthy: 0", template)
+	s.awaitRemediations(kick, m, 1)
+}
+
 func overlappingSelectors(s *scene) {
 	machines := s.addMany(3, plain)
 	checks := []*scene{s, s.as(s.name + "-twin"), s.as(s.name + "-other")}

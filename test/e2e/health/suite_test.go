@@ -64,12 +64,19 @@ var undisturbed = []scenario{
 	{"InvalidSpecs", invalidSpecs},
 	{"OverlappingSelectors", overlappingSelectors},
 	{"DamagedCheckpoint", damagedCheckpoint},
+	{"R10SlowClock", slowClock},
+	{"R6FailedFenceIsTriedAgain", failedFenceIsTriedAgain},
+	{"R7WaitingIsNoTimeout", waitingIsNoTimeout},
+	{"R8TerminatingFenceHoldsUpNothing", terminatingFenceHoldsUpNothing},
+	{"R15CheckThatCanNeverAct", checkThatCanNeverAct},
+	{"S7LongestNodeName", longestNodeName},
+	{"S2ValuesPastTheTypes", valuesPastTheTypes},
 }
 
 // disturbing scenarios take turns at another, which they kill or cut off.
 var disturbing = []scenario{
 	{"H9RecoveryWhileWeAreDown", recoveryWhileWeAreDown},
-	{"H6QuarantineSurvivesAWipedDisk", quarantineSurvivesAWipedDisk},
+	{"H6R5QuarantineSurvivesAWipedDisk", quarantineSurvivesAWipedDisk},
 	{"H2CooldownSurvivesARestart", cooldownSurvivesARestart},
 	{"H3Rule12GraceAfterAnOutage", graceAfterAnOutage},
 }
