@@ -8,8 +8,11 @@ import (
 
 // This file holds what keeps one node from a remediation.
 
-// reasonAborted is the reason of nodes whose remediation an operator has stopped.
-const reasonAborted = "Aborted"
+const (
+	// reasonAborted is the reason of nodes whose remediation an operator has stopped.
+	reasonAborted       = "Aborted"
+	reasonFencingPaused = "FencingPaused"
+)
 
 // Brake says what stands in the way of one of the record's actions, if anything
 // does. The decision came from caches, so the caller asks again with live facts.
@@ -49,7 +52,7 @@ func (t *turn) obstacle(n Node) Obstacle {
 	case slices.ContainsFunc(n.Own, func(r Remediation) bool { return r.Aborted }):
 		return Obstacle{reasonAborted, "an operator aborted its remediation, so no other follows until the node recovers or is retried"}
 	case t.facts.Policy.Paused != "":
-		return Obstacle{"FencingPaused", t.facts.Policy.Paused}
+		return Obstacle{reasonFencingPaused, t.facts.Policy.Paused}
 	case hold != Obstacle{}:
 		return hold
 	case t.gate != Obstacle{}:

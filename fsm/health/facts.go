@@ -77,6 +77,8 @@ type Policy struct {
 	Grace time.Duration
 	// Paused says who has paused fencing and why, if somebody has.
 	Paused string
+	// Unreadable says that the policy cannot be decoded. It is Paused then, and its other fields are unknown rather than unset.
+	Unreadable bool
 }
 
 // Exhausted reports whether a node with these fences is to be quarantined at its next.

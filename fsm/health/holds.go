@@ -43,7 +43,7 @@ func (t *turn) noteOutage() {
 	if t.Reconnected == 0 {
 		return
 	}
-	if t.graceEnd = t.Reconnected.Time().Add(t.facts.Policy.Grace); t.reached(t.graceEnd) {
+	if t.graceEnd = t.Reconnected.Time().Add(t.facts.Policy.Grace); t.reached(t.graceEnd) && !t.facts.Policy.Unreadable {
 		t.Reconnected = 0
 	}
 }
@@ -55,6 +55,9 @@ func (t *turn) overdue(n Node) bool { return n.Selected && n.Failing && (n.Off |
 func (t *turn) unhealthy(n Node) bool { return t.overdue(n) && !t.facts.Blind && t.Reconnected == 0 }
 
 func (t *turn) outage() Obstacle {
+	if t.facts.Policy.Unreadable {
+		return Obstacle{reasonFencingPaused, t.facts.Policy.Paused}
+	}
 	if t.facts.Blind {
 		return Obstacle{"GracePeriod", "the API server is not answering reliably, so nodes may be unable to report"}
 	}
@@ -110,6 +113,9 @@ func (t *turn) approved(n Node) bool {
 
 // judgeDomains takes approvals, and starts and ends the holds on failure domains.
 func (t *turn) judgeDomains() {
+	if t.facts.Policy.Unreadable {
+		return
+	}
 	for _, name := range t.facts.Approvals {
 		if _, known := t.Domains[name]; known || t.overLimit(name) && len(t.Domains) < 2*maxDomains {
 			t.Domains[name] = Domain{Approved: t.stamp}

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"node-orchestrator.dev/orchestrator/fsm"
 	"node-orchestrator.dev/orchestrator/fsm/disruption"
 )
 
@@ -234,4 +235,23 @@ func TestS1ABrakeThatTheCachesMissedStopsTheAction(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestS2AnUnreadablePolicyHoldsAndErasesNothing(t *testing.T) {
+	r := newRack(t)
+	r.Policy.FenceCount, r.Policy.FencePeriod = 3, time.Hour
+	r.fail(0, 0, 1)
+	r.expect()
+	r.Approvals = []string{"rack"}
+	r.step(nil)
+	r.perform(r.record.Effect.Actions[0])
+
+	policy := r.Policy
+	r.Policy = Policy{Unreadable: true, Paused: "it cannot be read"}
+	r.step(&fsm.Result{Outcome: fsm.Unknown})
+	r.now = r.now.Add(time.Minute)
+	r.expect("release n1")
+	r.says(holding, "it cannot be read")
+	r.Policy = policy
+	r.expect("count n0", "create n1 soft", "count n1")
 }

@@ -150,7 +150,7 @@ func (t *turn) attend(n Node) {
 // of ours erases it. One past the limit still frees the workloads, and quarantines the node.
 func (t *turn) count(n Node) (pending bool) {
 	e := t.Nodes[n.Name]
-	if !e.Uncounted || len(n.Own) == 0 {
+	if !e.Uncounted || len(n.Own) == 0 || t.facts.Policy.Unreadable {
 		return false
 	}
 	if t.facts.Policy.FenceCount == 0 || t.orphaned(n) || (e.Verb == Count || e.Verb == Quarantine) && e.Tries >= countTries {

@@ -105,7 +105,7 @@ func (h *healthChecks) quarantined() (n float64) {
 }
 
 func (h *healthChecks) sweep() {
-	h.loop.Sweep(func(key string) bool { return h.checks.Get(key) != nil })
+	h.loop.Sweep(h.checks.Has)
 }
 
 func (h *healthChecks) table() (string, *fsm.Table) {
@@ -113,7 +113,7 @@ func (h *healthChecks) table() (string, *fsm.Table) {
 }
 
 func (h *healthChecks) highestEpoch() (epoch uint64) {
-	for _, check := range h.checks.List() {
+	for _, check := range h.checks.All() {
 		if record := health.RecordOf(check); record != nil {
 			epoch = max(epoch, record.Epoch)
 		}

@@ -34,6 +34,9 @@ func (o *Operator) Retry(ctx context.Context, name string) (Outcome, error) {
 	}
 	var failed *remediation.CR
 	for _, cr := range all {
+		if fault := informers.Unreadable(cr); fault != nil {
+			return refuse("%v", fault)
+		}
 		switch kind := remediation.RequestOf(cr); {
 		case deleting(cr), kind != "" && kind != request.Retry:
 		case slices.ContainsFunc(all, func(other *remediation.CR) bool { return succeeds(other, cr) }):

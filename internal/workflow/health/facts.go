@@ -37,7 +37,9 @@ func (s *subject) Facts(ctx context.Context, record machine.Record) (machine.Fac
 	if err != nil {
 		return s.facts, err
 	}
-	suspects := s.survey(spec, s.Caches.Policy(), s.Caches.Nodes(), record.Data, made)
+	policy, readable := s.Caches.Policy()
+	suspects := s.survey(spec, policy, s.Caches.Nodes(), record.Data, made)
+	s.facts.Policy.Unreadable = !readable
 	s.askDevices(spec, suspects)
 	s.findOccupied(ctx)
 	return s.facts, nil

@@ -68,7 +68,8 @@ func (w *Workflow) Perform(term context.Context, key string, record machine.Reco
 }
 
 func (j *job) prepare(ctx context.Context, key string) (err error) {
-	j.check, j.policy = j.Caches.Check(key), policyOf(j.Caches.Policy())
+	policy, _ := j.Caches.Policy()
+	j.check, j.policy = j.Caches.Check(key), policyOf(policy)
 	if j.check == nil || string(j.check.UID) != j.record.UID {
 		if j.check, err = j.liveCheck(ctx, key); err != nil {
 			return err

@@ -2,13 +2,13 @@ package health
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"node-orchestrator.dev/orchestrator/actions/node"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
@@ -20,6 +20,9 @@ import (
 // count notes a fence on its Node, once. One past the limit swaps the node's
 // fences for a taint in one write, so that lifting the taint gives it a fresh count.
 func (j job) count(ctx context.Context, a machine.Action) error {
+	if j.policy.FenceCount == 0 {
+		return errors.New("the fence limit is no longer known") // Without its period, every earlier fence would be dropped.
+	}
 	fence, tainted := a.At.Time(), false
 	err := j.mark(ctx, a, func(m *node.Marks) {
 		earlier := slices.DeleteFunc(fencesIn(m.Annotations), func(at time.Time) bool {
@@ -48,13 +51,9 @@ func (j job) count(ctx context.Context, a machine.Action) error {
 }
 
 // occupied reports whether the node has a pod that a fence would let run elsewhere.
-func (w *Workflow) occupied(ctx context.Context, node string) (bool, error) {
-	pods, err := w.API.ListPods(ctx, node)
-	return slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
-		owner := metav1.GetControllerOf(&pod)
-		tied := owner != nil && owner.Kind == "DaemonSet" || metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey)
-		return !tied && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
-	}), err
+func (w *Workflow) occupied(ctx context.Context, name string) (bool, error) {
+	pods, err := w.API.ListPods(ctx, name)
+	return slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return !node.Resident(&pod) && !node.Finished(&pod) }), err
 }
 
 // vacancies holds, by node, the start of a failure in which it was found without workloads. It may stay down for months.

@@ -42,7 +42,8 @@ type Caches interface {
 	Check(name string) *Check
 	Checks() []*Check
 	Nodes() []*corev1.Node
-	Policy() own.DisruptionPolicySpec
+	// Policy is the DisruptionPolicy's spec. One that is not readable has only a pause.
+	Policy() (spec own.DisruptionPolicySpec, readable bool)
 	// Leases returns the medik8s Leases.
 	Leases() []*coordinationv1.Lease
 	// Objects returns those of a kind, in all namespaces. It may wait for a kind that is new to it.

@@ -1,9 +1,13 @@
 package health
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -98,6 +102,15 @@ func valuesPastTheTypes(s *scene) {
 		if err := s.cluster.Apply(s.Context(), s.manifest(bad.name, "1s", fields)); s.admission && err == nil {
 			s.Errorf("%s is admitted", fields)
 		}
+	}
+	if !s.admission {
+		s.eventually(func(ctx context.Context) error {
+			events, err := s.cluster.Core.Events("").List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.name=" + bad.name})
+			if err == nil && !slices.ContainsFunc(events.Items, func(e corev1.Event) bool { return strings.Contains(e.Message, "spec.maxUnhealthy") }) {
+				err = errors.New("no event names the field")
+			}
+			return err
+		})
 	}
 	s.fail(m)
 	s.applyCheck("1s", "minHealthy: 0", template)

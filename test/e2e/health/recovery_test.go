@@ -2,8 +2,10 @@ package health
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,6 +17,7 @@ import (
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
 	healthapi "node-orchestrator.dev/orchestrator/api/health/v1alpha1"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	"node-orchestrator.dev/orchestrator/internal/check"
 	"node-orchestrator.dev/orchestrator/internal/kube"
 	"node-orchestrator.dev/orchestrator/internal/testbed/bmc"
 	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox"
@@ -92,7 +95,6 @@ func failedFenceIsTriedAgain(s *scene) {
 func waitingIsNoTimeout(s *scene) {
 	m := s.add(plain)
 	s.patchNode(m, `{"metadata":{"labels":{"`+kube.EtcdLabel+`":"true"}}}`)
-	pod := s.addPod(m, "app")
 	s.fenceTemplate()
 	s.kickTemplate("kick", "")
 	s.watchNodes("1s", "minHealthy: 0", fmt.Sprintf(
@@ -107,9 +109,8 @@ func waitingIsNoTimeout(s *scene) {
 		s.Fatalf("after the step's timeout, its outcome is %+v", c)
 	}
 	s.patch(s.client(fence), far.Name, `{"metadata":{"annotations":{"`+own.ApproveQuorumRiskAnnotation+`":"true"}}}`)
-	s.awaitReleased(pod)
-	s.awaitRemediations(kick, m, 0)
 	s.awaitAllHealthy()
+	s.awaitRemediations(kick, m, 0)
 }
 
 func terminatingFenceHoldsUpNothing(s *scene) {
@@ -134,22 +135,21 @@ func terminatingFenceHoldsUpNothing(s *scene) {
 func checkThatCanNeverAct(s *scene) {
 	const why = "can never act: minHealthy requires 2 healthy of 2 selected nodes"
 	s.addMany(2, plain)
-	template := s.kickTemplate("kick", "")
-	s.watchNodes("30s", "minHealthy: 51%", template)
+	s.watchNodes("30s", "minHealthy: 51%", s.kickTemplate("kick", ""))
 	s.awaitReason(why)
 	if c := s.awaitCondition(healthapi.ConditionCannotRemediate, metav1.ConditionTrue); c.Reason != "ThresholdUnreachable" {
 		s.Errorf("the condition is %+v", c)
 	}
 	s.awaitEvent(healthapi.ConditionCannotRemediate)
 	warned := func() bool {
-		command, err := s.cluster.Command(s.Context(), "check", "--cluster", "-f", "-")
+		command, err := s.cluster.Command(s.Context(), "check", "-o", "json")
 		s.must(err)
-		command.Stdin = strings.NewReader(string(s.manifest(s.name, "30s", "minHealthy: 51%", template)))
-		out, err := command.CombinedOutput()
-		if err != nil {
-			s.Fatalf("%v: %s", err, out)
-		}
-		return strings.Contains(string(out), why)
+		out, _ := command.Output() // The other scenarios have errors on purpose.
+		var report check.Report
+		s.must(json.Unmarshal(out, &report))
+		return slices.ContainsFunc(report.Findings, func(f check.Finding) bool {
+			return strings.Contains(f.Object, s.name) && strings.Contains(f.Cause, why)
+		})
 	}
 	if !warned() {
 		s.Error("check does not warn of two nodes")

@@ -101,7 +101,10 @@ func (c *Cluster) Checks() []*health.Check { return c.CheckCache.List() }
 func (c *Cluster) Nodes() []*corev1.Node { return c.NodeCache.List() }
 
 // Policy implements health.Caches.
-func (c *Cluster) Policy() own.DisruptionPolicySpec { return c.Source.Spec() }
+func (c *Cluster) Policy() (spec own.DisruptionPolicySpec, readable bool) {
+	rules, _ := c.Source.Rules()
+	return c.Source.Spec(), rules.Unreadable == ""
+}
 
 // Leases implements health.Caches.
 func (c *Cluster) Leases() (leases []*coordinationv1.Lease) {

@@ -8,7 +8,7 @@ import (
 	"node-orchestrator.dev/orchestrator/internal/workflow/health"
 )
 
-// This file demands that, once faults stop, no dead node keeps its pods unless a stated brake holds it.
+// This file demands that, once faults stop, no dead node keeps its pods or volumes unless a stated brake holds it.
 
 const (
 	tick = 5 * time.Second
@@ -52,11 +52,11 @@ func (d *detection) braked(node string) bool {
 func (d *detection) checkFreed() {
 	for _, host := range d.w.Hosts {
 		switch node := host.Name; {
-		case d.w.Stormy() || d.downSince(node) == ongoing || !d.hasPods(node):
+		case d.w.Stormy() || d.downSince(node) == ongoing || !d.hasPods(node) && (d.ours == nil || !d.ours.HasVolume(node)):
 			d.stranded[node] = 0
 		case !d.braked(node):
 			if d.stranded[node] += tick; d.stranded[node] > freeWithin {
-				d.w.Violate("dead-node-is-freed", "%s has kept its pods for %s: %s", node, freeWithin, d.checks.List()[0].Status.Reason)
+				d.w.Violate("dead-node-is-freed", "%s has kept its pods or volumes for %s: %s", node, freeWithin, d.checks.List()[0].Status.Reason)
 			}
 		}
 	}

@@ -91,7 +91,9 @@ func (s *ports) Checks() []*health.Check         { return s.checkCache.List() }
 func (s *ports) Nodes() []*corev1.Node           { return s.p.Nodes.List() }
 func (s *ports) Leases() []*coordinationv1.Lease { return s.leaseCache.List() }
 
-func (s *ports) Policy() own.DisruptionPolicySpec { return s.p.Policies.Get(world.PolicyName).Spec }
+func (s *ports) Policy() (own.DisruptionPolicySpec, bool) {
+	return s.p.Policies.Get(world.PolicyName).Spec, true
+}
 
 func newTemplate(apiVersion, kind, name string) *health.Object {
 	return &health.Object{Object: map[string]any{
