@@ -5,6 +5,7 @@ import (
 	"flag"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -36,7 +37,7 @@ func render(t *testing.T, args ...string) (string, error) {
 func TestManifestsAreTheChartsOutput(t *testing.T) {
 	source := regexp.MustCompile(`(?m)^# Source: .*\n|^\n`)
 	for file, args := range map[string][]string{
-		"controller": nil,
+		"controller": {"--set=medik8sCRDs=false"},
 		"agent":      {"--set=agent.enabled=true", "-s=templates/agent-rbac.yaml", "-s=templates/agent.yaml"},
 		"addons":     {"--set=addons.enabled=true,addons.namespaces={default}", "-s=templates/addons-rbac.yaml", "-s=templates/addons.yaml"},
 	} {
@@ -45,14 +46,34 @@ func TestManifestsAreTheChartsOutput(t *testing.T) {
 			t.Fatal(err, out)
 		}
 		path, want := "manifests/"+file+".yaml", "# Generated from the chart by `make generate`. DO NOT EDIT.\n"+source.ReplaceAllString(out, "")
-		if *update {
-			if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
-				t.Fatal(err)
-			}
+		generated(t, path, want)
+	}
+}
+
+// A template can read no file that is hidden from Helm, as these are in crds/.
+func TestManifestsOfMedik8sAreCopiesOfTheCRDs(t *testing.T) {
+	paths, _ := filepath.Glob("crds/*.medik8s.io_*")
+	if len(paths) == 0 {
+		t.Fatal("there are no such CRDs")
+	}
+	for _, path := range paths {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
 		}
-		if got, err := os.ReadFile(path); string(got) != want {
-			t.Errorf("deploy/%s differs from the chart (%v); run `make generate`", path, err)
+		generated(t, "medik8s/"+filepath.Base(path), "# Copied from crds/ by `make generate`. DO NOT EDIT.\n"+strings.TrimPrefix(string(text), "---\n"))
+	}
+}
+
+func generated(t *testing.T, path, want string) {
+	t.Helper()
+	if *update {
+		if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
+			t.Fatal(err)
 		}
+	}
+	if got, err := os.ReadFile(path); string(got) != want {
+		t.Errorf("deploy/%s is out of date (%v); run `make generate`", path, err)
 	}
 }
 
@@ -60,6 +81,8 @@ func TestChartRefusesBadValues(t *testing.T) {
 	for value, want := range map[string]string{
 		"controller.replica=3":                                      "replica",
 		"controller.workflows={addon}":                              "workflows",
+		"controller.ports.metrics=80":                               "metrics",
+		"controller.proxy.url=localhost:3128":                       "url",
 		"controller.storage.type=nfs":                               "storage",
 		"controller.secretNamespaces={Not_A_Name}":                  "secretNamespaces",
 		"addons.enabled=true,addons.namespaces={node-orchestrator}": "could act as the account that fences",
@@ -67,6 +90,29 @@ func TestChartRefusesBadValues(t *testing.T) {
 		if out, err := render(t, "--set="+value); err == nil || !strings.Contains(out, want) {
 			t.Errorf("%s: got %v, %.300s; want a refusal with %q", value, err, out, want)
 		}
+	}
+}
+
+func TestR16VolumeGroupIsLeftToAClusterThatAssignsIt(t *testing.T) {
+	for arg, want := range map[string]string{
+		"--set=controller.replicas=2":             "fsGroup: 65532",
+		"--set=podSecurityContext.fsGroup=7":      "fsGroup: 7",
+		"--api-versions=security.openshift.io/v1": "",
+	} {
+		out, err := render(t, "--set=controller.storage.type=claim", "-s=templates/controller.yaml", arg)
+		if got := regexp.MustCompile(`fsGroup: \d+`).FindString(out); err != nil || got != want {
+			t.Errorf("%s: got %q, %v; want %q", arg, got, err, want)
+		}
+	}
+}
+
+// `helm upgrade --reuse-values` passes none of the values that the chart has gained since.
+func TestNewerValuesMayBeAbsent(t *testing.T) {
+	const absent = "--set=flowSchema=null,medik8sCRDs=null,podSecurityContext=null,controller.ports=null,controller.proxy=null,controller.authorities=null"
+	hash := regexp.MustCompile(`config-hash: \w+`)
+	want, _ := render(t)
+	if got, err := render(t, absent); err != nil || hash.ReplaceAllString(got, "") != hash.ReplaceAllString(want, "") {
+		t.Errorf("without them the chart differs: %v, %.300s", err, got)
 	}
 }
 

@@ -7,7 +7,14 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
+# A system class comes with a ResourceQuota, without which some clusters refuse its pods.
 priorityClassName: system-cluster-critical
+# Added to that of the controller's and the add-on workflow's pods, which leave the user to the image or the cluster.
+podSecurityContext: {}
+# A FlowSchema, so that an overloaded API server still serves our leader election.
+flowSchema: true
+# Create the CRDs that we share with FAR and NHC, unless they exist. An uninstall leaves them.
+medik8sCRDs: true
 
 controller:
   # Two, so that one can fence the other's node. Use 1 only on a cluster of one node.
@@ -21,6 +28,21 @@ controller:
   secretNamespaces: []
   logLevel: info
   extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+  # Certificates of private authorities, for BMCs, health gates and notices: a ConfigMap in the release's namespace.
+  authorities:
+    configMap: ""
+    key: ca.crt
+  # For HTTP and HTTPS. The API server, kubelets and the cluster's Services are always reached directly.
+  proxy:
+    url: ""
+    # Further hosts, domains and CIDRs to reach directly, such as those of your BMCs.
+    except: []
+  # For BMCs that only the nodes can reach. The namespace must admit privileged pods, and the ports be free on the nodes.
+  hostNetwork: false
+  ports: {metrics: 8080, admin: 8081, admission: 9443}
   # Must exceed the longest timeout of a remediation, since a reboot command is left to finish.
   terminationGracePeriodSeconds: 90
   resources:
@@ -48,6 +70,7 @@ disruptionPolicy:
   create: true
   spec:
     topologyKey: topology.kubernetes.io/zone
+    # A percentage rounds down, but never to zero: one node of three, and three of ten.
     maxDisrupted: 34%
     maxUnhealthyPerDomain: 50%
     fenceLimit: {count: 3, period: 24h}

@@ -1,5 +1,16 @@
 # Generated from the chart by `make generate`. DO NOT EDIT.
 ---
+# Some clusters admit a pod of a system priority class only where a quota covers that class. This one limits nothing.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: node-orchestrator-critical-pods
+  namespace: "node-orchestrator"
+spec:
+  hard: {pods: 1G}
+  scopeSelector:
+    matchExpressions: [{scopeName: PriorityClass, operator: In, values: ["system-cluster-critical"]}]
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -192,7 +203,7 @@ spec:
         app.kubernetes.io/name: node-orchestrator
         app.kubernetes.io/component: controller
       annotations:
-        node-orchestrator.dev/config-hash: 67802acb749c29588f91f4a120aba51ae0acc528966ce39c7ecab73064861908
+        node-orchestrator.dev/config-hash: 8e729950bf67e62713ad486cc672ddd76f43cee6843eda5ac55da290cfbe6ffe
     spec:
       serviceAccountName: node-orchestrator
       terminationGracePeriodSeconds: 90
@@ -200,10 +211,8 @@ spec:
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+        seccompProfile:
+          type: RuntimeDefault
       nodeSelector:
         kubernetes.io/os: linux
       tolerations:
@@ -236,16 +245,14 @@ spec:
             - --workflows=health,remediation,update
             - --builtin-drivers=true
             - --log-level=info
+            - --metrics-addr=:8080
             - --admission-addr=:9443
+            - --admin-addr=127.0.0.1:8081
           ports:
             - {name: metrics, containerPort: 8080}
             - {name: admission, containerPort: 9443}
           image: "node-orchestrator:0.1.0"
           imagePullPolicy: IfNotPresent
-          env:
-            - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
-            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
-            - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -263,6 +270,10 @@ spec:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 5
             timeoutSeconds: 5
+          env:
+            - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
           resources:
             requests:
               cpu: 50m
@@ -335,6 +346,25 @@ spec:
   maxDisrupted: 34%
   maxUnhealthyPerDomain: 50%
   topologyKey: topology.kubernetes.io/zone
+---
+# Our Leases are served with Kubernetes' own. Queued behind every workload's requests, they would lapse when the API server is overloaded.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: node-orchestrator-leader-election
+spec:
+  priorityLevelConfiguration: {name: leader-election}
+  matchingPrecedence: 200
+  distinguisherMethod: {type: ByUser}
+  rules:
+    - subjects:
+        - {kind: ServiceAccount, serviceAccount: {name: node-orchestrator, namespace: "node-orchestrator"}}
+        - {kind: ServiceAccount, serviceAccount: {name: node-orchestrator-addons, namespace: "node-orchestrator"}}
+      resourceRules:
+        - apiGroups: [coordination.k8s.io]
+          resources: [leases]
+          verbs: [get, list, watch, create, update]
+          namespaces: ["node-orchestrator"]
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

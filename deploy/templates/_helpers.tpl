@@ -28,12 +28,12 @@ imagePullSecrets:
 {{/* What the pods of `orchestrator run` have. */}}
 {{- define "orchestrator.servicePod" -}}
 {{ include "orchestrator.pod" . }}
-securityContext:
-  runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
-  fsGroup: 65532
-  seccompProfile: {type: RuntimeDefault}
+{{- /* The image names its user. A pod that did would be refused where the cluster assigns one. */}}
+{{- $security := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+{{- if and (eq .Values.controller.storage.type "claim") (not (.Capabilities.APIVersions.Has "security.openshift.io/v1")) }}
+{{- $_ := set $security "fsGroup" 65532 }}
+{{- end }}
+securityContext: {{- mergeOverwrite $security (.Values.podSecurityContext | default dict) | toYaml | nindent 2 }}
 nodeSelector: {{- merge (dict) .Values.controller.nodeSelector (dict "kubernetes.io/os" "linux") | toYaml | nindent 2 }}
 tolerations:
   - {key: node-role.kubernetes.io/master, effect: NoSchedule}
@@ -48,10 +48,6 @@ tolerations:
 {{- define "orchestrator.serviceContainer" -}}
 image: {{ printf "%s:%s" .Values.image.repository (include "orchestrator.tag" .) | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
-env:
-  - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
-  - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
-  - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
 securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
@@ -69,6 +65,13 @@ readinessProbe:
   httpGet: {path: /readyz, port: metrics}
   periodSeconds: 5
   timeoutSeconds: 5
+{{- end }}
+
+{{/* Their environment. */}}
+{{- define "orchestrator.serviceEnv" -}}
+- {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+- {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+- {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
 {{- end }}
 
 {{/* A role and its binding, from: name, rules, account, accountNamespace, and namespace unless it is for the cluster. */}}

@@ -31,6 +31,7 @@ spec:
           ports:
             - {name: metrics, containerPort: 8080}
           {{- include "orchestrator.serviceContainer" . | nindent 10 }}
+          env: {{- include "orchestrator.serviceEnv" . | nindent 12 }}
           resources: {{- toYaml .Values.addons.resources | nindent 12 }}
           volumeMounts:
             - {name: data, mountPath: /var/lib/node-orchestrator}

@@ -1,5 +1,6 @@
 {{- $c := .Values.controller }}
 {{- $claim := eq $c.storage.type "claim" }}
+{{- $ports := merge (dict) ($c.ports | default dict) (dict "metrics" 8080 "admin" 8081 "admission" 9443) }}
 {{- $admission := and .Values.admission.enabled (not $c.observeOnly) -}}
 apiVersion: apps/v1
 kind: {{ ternary "StatefulSet" "Deployment" $claim }}
@@ -36,6 +37,10 @@ spec:
       serviceAccountName: node-orchestrator
       terminationGracePeriodSeconds: {{ $c.terminationGracePeriodSeconds }}
       {{- include "orchestrator.servicePod" . | nindent 6 }}
+      {{- if $c.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       affinity:
         podAntiAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
@@ -58,35 +63,61 @@ spec:
             - --workflows={{ join "," $c.workflows }}
             - --builtin-drivers={{ $c.builtinDrivers }}
             - --log-level={{ $c.logLevel }}
+            - --metrics-addr=:{{ $ports.metrics }}
             {{- if $c.observeOnly }}
             - --observe-only
             {{- end }}
             {{- if $admission }}
-            - --admission-addr=:9443
+            - --admission-addr=:{{ $ports.admission }}
             {{- end }}
             {{- if $c.admin.tlsSecret }}
-            - --admin-addr=:8081
+            - --admin-addr=:{{ $ports.admin }}
             - --admin-tls-cert-file=/etc/node-orchestrator/admin/tls.crt
             - --admin-tls-key-file=/etc/node-orchestrator/admin/tls.key
+            {{- else }}
+            - --admin-addr=127.0.0.1:{{ $ports.admin }}
             {{- end }}
             {{- range $c.extraArgs }}
             - {{ quote . }}
             {{- end }}
           ports:
-            - {name: metrics, containerPort: 8080}
+            - {name: metrics, containerPort: {{ $ports.metrics }}}
             {{- if $admission }}
-            - {name: admission, containerPort: 9443}
+            - {name: admission, containerPort: {{ $ports.admission }}}
             {{- end }}
             {{- if $c.admin.tlsSecret }}
-            - {name: admin, containerPort: 8081}
+            - {name: admin, containerPort: {{ $ports.admin }}}
             {{- end }}
           {{- include "orchestrator.serviceContainer" . | nindent 10 }}
+          env:
+            {{- include "orchestrator.serviceEnv" . | nindent 12 }}
+            {{- if ($c.authorities).configMap }}
+            # The service reads the first, beside the image's public authorities. Fence agents read the second.
+            - {name: SSL_CERT_DIR, value: /etc/node-orchestrator/authorities}
+            - {name: REQUESTS_CA_BUNDLE, value: /etc/node-orchestrator/authorities/ca.crt}
+            {{- end }}
+            {{- with ($c.proxy).url }}
+            {{- $direct := concat (list "$(KUBERNETES_SERVICE_HOST)" "localhost" ".svc" ".cluster.local") ($c.proxy.except | default list) }}
+            {{- range $name, $value := dict "http_proxy" . "https_proxy" . "no_proxy" (join "," $direct) }}
+            - {name: {{ $name }}, value: {{ quote $value }}}
+            - {name: {{ upper $name }}, value: {{ quote $value }}}
+            {{- end }}
+            {{- end }}
+            {{- with $c.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
           resources: {{- toYaml $c.resources | nindent 12 }}
           volumeMounts:
             - {name: data, mountPath: /var/lib/node-orchestrator}
             - {name: tmp, mountPath: /tmp}
             {{- if $c.admin.tlsSecret }}
             - {name: admin-tls, mountPath: /etc/node-orchestrator/admin, readOnly: true}
+            {{- end }}
+            {{- if ($c.authorities).configMap }}
+            - {name: authorities, mountPath: /etc/node-orchestrator/authorities, readOnly: true}
+            {{- end }}
+            {{- with $c.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
             {{- end }}
       volumes:
         - {name: tmp, emptyDir: {sizeLimit: 64Mi}}
@@ -97,6 +128,13 @@ spec:
         {{- end }}
         {{- with $c.admin.tlsSecret }}
         - {name: admin-tls, secret: {secretName: {{ quote . }}}}
+        {{- end }}
+        {{- with ($c.authorities).configMap }}
+        - name: authorities
+          configMap: {name: {{ quote . }}, items: [{key: {{ $c.authorities.key | default "ca.crt" | quote }}, path: ca.crt}]}
+        {{- end }}
+        {{- with $c.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
         {{- end }}
 ---
 apiVersion: policy/v1
