@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,12 +43,31 @@ type judge struct {
 	secrets   map[*Object]*corev1.Secret
 }
 
-// Files judges manifests without a cluster. An error means that they could not be read.
+// Files judges manifests without a cluster. An error means that they could not be read, or are past a limit.
 func (c Checker) Files(ctx context.Context, in Input) (Report, error) {
 	sources, err := in.read()
 	if err != nil {
 		return Report{}, err
 	}
+	ctx, cancel := context.WithTimeoutCause(ctx, maxTime, errTime)
+	defer cancel()
+	// The parsers and validators take no context, so they are left behind.
+	var report Report
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		report, err = c.sources(ctx, sources, in.Namespace)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return report, cmp.Or(err, context.Cause(ctx))
+	case <-ctx.Done():
+		return Report{}, context.Cause(ctx)
+	}
+}
+
+func (c Checker) sources(ctx context.Context, sources []source, namespace string) (Report, error) {
 	crds, err := definitions()
 	if err != nil {
 		return Report{}, err
@@ -55,15 +75,21 @@ func (c Checker) Files(ctx context.Context, in Input) (Report, error) {
 	given := files{}
 	j := &judge{Checker: c, ctx: ctx, world: given, missing: Error}
 	var ours []*Object
-	total := 0
+	total, spent := 0, &budget{}
 	for _, s := range sources {
-		p := parser{findings: &j.findings, file: s.name}
+		p := parser{findings: &j.findings, budget: spent, file: s.name}
 		p.parse(s.text)
+		if p.err != nil {
+			return Report{}, fmt.Errorf("%s: %w", s.name, p.err)
+		}
 		total += len(p.objects)
 		for _, o := range p.objects {
+			if j.stopped() {
+				break
+			}
 			k, exact, near := kindOf(o.GetAPIVersion(), o.GetKind())
-			if metadata, ok := o.Object["metadata"].(map[string]any); ok && metadata["namespace"] == nil && in.Namespace != "" {
-				metadata["namespace"] = in.Namespace
+			if metadata, ok := o.Object["metadata"].(map[string]any); ok && metadata["namespace"] == nil && namespace != "" {
+				metadata["namespace"] = namespace
 			}
 			if near {
 				j.misspelt(o, nil, o.GetAPIVersion(), o.GetKind(), k)
@@ -81,12 +107,14 @@ func (c Checker) Files(ctx context.Context, in Input) (Report, error) {
 		return Report{}, errors.New("the input holds no objects")
 	}
 	j.judge(ours...)
-	return j.report(len(ours), total-len(ours)), ctx.Err()
+	return j.report(len(ours), total-len(ours)), nil
 }
+
+func (j *judge) stopped() bool { return j.full || j.ctx.Err() != nil }
 
 func (j *judge) judge(objects ...*Object) {
 	for _, o := range objects {
-		if k, exact, _ := kindOf(o.GetAPIVersion(), o.GetKind()); exact && !o.shapeless {
+		if k, exact, _ := kindOf(o.GetAPIVersion(), o.GetKind()); exact && !o.shapeless && !j.stopped() {
 			k.rules(j, o)
 		}
 	}

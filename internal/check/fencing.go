@@ -2,6 +2,7 @@ package check
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -83,10 +84,16 @@ func (d *devices) check() {
 			d.at(Error, d.o, d.base.to("remediationStrategy"), "OutOfServiceTaint needs Kubernetes 1.26 or later", "use ResourceDeletion")
 		}
 	}
+	d.checkNodeNames()
 	if d.o.invalid && (!strings.Contains(d.spec.Agent, "fence_") || strings.Contains(d.spec.Agent, "/")) {
 		return
 	}
 	d.names = namedNodes(d.spec)
+	if len(d.spec.SharedParameters)+len(d.spec.NodeParameters) > maxOptions || len(d.names) > maxItems {
+		d.at(Error, d.o, d.base, fmt.Sprintf("there are more than %d options or %d nodes, which is the limit", maxOptions, maxItems),
+			"in nodeparameters, write the option first and the nodes under it")
+		return
+	}
 	nodes := sets.List(d.names.Clone().Delete(d.target))
 	if d.target != "" {
 		nodes = slices.Insert(nodes, 0, d.target)
@@ -98,7 +105,7 @@ func (d *devices) check() {
 	}
 	d.read, d.reviews = readSecrets{}, map[string]review{}
 	for _, node := range nodes {
-		if d.ctx.Err() != nil {
+		if d.stopped() {
 			return
 		}
 		d.checkNode(node)
@@ -117,7 +124,7 @@ func (d *devices) checkNodesExist(names []string) {
 	if err != nil {
 		return
 	}
-	unknown := sets.New(names...)
+	unknown := sets.New(slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !isNodeName(name) })...)
 	for _, node := range nodes {
 		unknown.Delete(node.Name)
 	}

@@ -14,12 +14,6 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// Limits on all the input together.
-const (
-	maxInput = 16 << 20
-	maxFiles = 10_000
-)
-
 // Input names manifests as kubectl's flags do.
 type Input struct {
 	// Paths are files and folders. "-" is Stdin.
@@ -40,7 +34,7 @@ func (in Input) read() (sources []source, err error) {
 			return nil, err
 		}
 	}
-	left, seen := maxInput, map[string]bool{}
+	left, values, seen := maxInput, 0, map[string]bool{}
 	for _, name := range names {
 		if seen[name] {
 			continue
@@ -55,6 +49,9 @@ func (in Input) read() (sources []source, err error) {
 		}
 		if left -= len(text); left < 0 {
 			return nil, fmt.Errorf("%s takes the input past the limit of %d MiB; check fewer files at a time", name, maxInput>>20)
+		}
+		if values += mostValues(text); values > maxValues {
+			return nil, fmt.Errorf("%s: %w", name, errValues)
 		}
 		sources = append(sources, source{name, text})
 	}

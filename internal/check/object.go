@@ -19,6 +19,8 @@ type Object struct {
 	offset int
 	// entries indexes the maps that have been searched, some of which have an entry for every node.
 	entries map[*yaml.Node]map[string]entry
+	// typed is the result of as, since many objects may refer to this one.
+	typed any
 	// invalid says that the schema has refused the object, and shapeless that it cannot even be decoded.
 	invalid, shapeless bool
 }
@@ -29,12 +31,18 @@ func Decode(data []byte) (*Object, error) {
 	return o, utiljson.Unmarshal(data, &o.Object)
 }
 
-// as converts an object to its API type.
+// as converts an object to its API type. The result is shared, and must not be changed.
 func as[T any](o *Object) (*T, error) {
+	if typed, ok := o.typed.(*T); ok {
+		return typed, nil
+	}
 	typed := new(T)
 	data, err := json.Marshal(o.Object)
 	if err == nil {
 		err = utiljson.Unmarshal(data, typed)
+	}
+	if err == nil {
+		o.typed = typed
 	}
 	return typed, err
 }

@@ -20,8 +20,20 @@ import (
 // library, and lines from a second reading with one that keeps them.
 type parser struct {
 	*findings
+	*budget
 	file    string
 	objects []*Object
+	// err says that the input is past a limit.
+	err error
+}
+
+func (p *parser) stopped() bool { return p.err != nil || p.full }
+
+// take collects a document's objects, if the limits allow.
+func (p *parser) take(value any, document string, offset int) {
+	if p.err = p.spend(value, 0); p.err == nil {
+		p.collect(value, nodeOf(document), offset)
+	}
 }
 
 func (p *parser) fail(line int, cause, fix string) {
@@ -47,6 +59,9 @@ func (p *parser) parse(text string) {
 		}
 	}
 	for first, document := range manifest.Documents(text) {
+		if p.stopped() {
+			return
+		}
 		if manifest.Start(document) < 0 {
 			continue
 		}
@@ -54,7 +69,9 @@ func (p *parser) parse(text string) {
 		if fault, ok := errors.AsType[*manifest.Error](err); ok {
 			p.fail(offset+first-1+fault.Line, "the YAML cannot be read: "+fault.Cause, "correct this line, or the indentation and quotes just before it")
 		} else if value != nil {
-			p.collect(value, nodeOf(document), offset+first-1)
+			p.take(value, document, offset+first-1)
+		} else {
+			p.err = p.spendObject()
 		}
 	}
 }
@@ -65,7 +82,7 @@ func (p *parser) parseJSON(text string) (rest string, offset int) {
 	for read := 0; ; read++ {
 		var raw json.RawMessage
 		err := decoder.Decode(&raw)
-		if errors.Is(err, io.EOF) {
+		if errors.Is(err, io.EOF) || p.stopped() {
 			return "", 0
 		}
 		var value any
@@ -85,7 +102,7 @@ func (p *parser) parseJSON(text string) (rest string, offset int) {
 		}
 		end := int(decoder.InputOffset())
 		// Outside a value, YAML takes no tab.
-		p.collect(value, nodeOf(string(raw)), offset+strings.Count(text[start:end-len(raw)], "\n"))
+		p.take(value, string(raw), offset+strings.Count(text[start:end-len(raw)], "\n"))
 		start, offset = end, offset+strings.Count(text[start:end], "\n")
 	}
 }
@@ -124,6 +141,10 @@ func nodeOf(document string) *yamlv3.Node {
 
 // collect takes an object, or the items of a list.
 func (p *parser) collect(value any, node *yamlv3.Node, offset int) {
+	if p.stopped() {
+		return
+	}
+	p.err = p.spendObject()
 	o := &Object{file: p.file, node: node, offset: offset}
 	o.Object, _ = value.(map[string]any)
 	items, isList := o.Object["items"].([]any)
@@ -152,7 +173,7 @@ func (p *parser) collect(value any, node *yamlv3.Node, offset int) {
 
 // checkKeys finds the keys that YAML does not read as they are written.
 func (f *findings) checkKeys(o *Object, node *yamlv3.Node, at path) {
-	if node == nil {
+	if node == nil || f.full {
 		return
 	}
 	if node.Kind != yamlv3.MappingNode {

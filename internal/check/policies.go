@@ -31,6 +31,7 @@ func (j *judge) updatePolicy(o *Object, p *update.NodeUpdatePolicy) {
 	if isZero(spec.MaxUnavailable) {
 		j.at(Warning, o, base.to("maxUnavailable"), "no node is ever updated", "raise it to at least 1; to stop for a while, use spec.pause")
 	}
+	j.checkHostnames(o, base.to("selector"), &spec.Selector)
 	j.selected(o, &spec.Selector, "")
 	if gate := spec.HealthGate; gate != nil && gate.Prometheus != nil {
 		j.needKey(o, base.to("healthGate", "prometheus", "bearerTokenFrom"), gate.Prometheus.BearerTokenFrom)

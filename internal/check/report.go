@@ -52,13 +52,19 @@ type Report struct {
 type findings struct {
 	all  []Finding
 	seen map[Finding]bool
+	// full says that there were more than maxFindings. The last is then an error that says so.
+	full bool
 }
 
 func (f *findings) add(finding Finding) {
 	// A fault that concerns many nodes keeps the severity that it had first.
 	key := finding
-	if key.Severity = ""; f.seen[key] {
+	if key.Severity = ""; f.seen[key] || f.full {
 		return
+	}
+	if len(f.all) == maxFindings {
+		f.full = true
+		finding = Finding{Severity: Error, File: finding.File, Line: finding.Line, Cause: errFindings.Error(), Fix: "mend these, and check again"}
 	}
 	if f.seen == nil {
 		f.seen = map[Finding]bool{}
@@ -67,6 +73,9 @@ func (f *findings) add(finding Finding) {
 }
 
 func (f *findings) at(severity Severity, o *Object, at path, cause, fix string) {
+	if f.full {
+		return
+	}
 	f.add(Finding{Severity: severity, File: o.file, Line: o.line(at), Object: o.describe(), Field: at.String(), Cause: cause, Fix: fix})
 }
 

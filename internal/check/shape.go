@@ -28,11 +28,17 @@ func (sh shaper) shape(value any, s *schema.Structural, at path) any {
 	}
 	switch v := value.(type) {
 	case map[string]any:
+		if len(v) > maxItems {
+			return sh.tooLong(at)
+		}
 		if s.Type == "object" {
 			sh.fields(v, s, at)
 			return v
 		}
 	case []any:
+		if len(v) > maxItems {
+			return sh.tooLong(at)
+		}
 		if s.Type == "array" {
 			for i, item := range v {
 				v[i] = sh.shape(item, s.Items, at.to(index(i)))
@@ -83,6 +89,12 @@ func (sh shaper) shape(value any, s *schema.Structural, at path) any {
 		fix = "quote it if it starts with { or [, and otherwise write a single value"
 	}
 	sh.at(Error, sh.o, at, "this must be "+want, fix)
+	sh.o.invalid, sh.o.shapeless = true, true
+	return nil
+}
+
+func (sh shaper) tooLong(at path) any {
+	sh.at(Error, sh.o, at, fmt.Sprintf("this has more than %d entries, which is the limit", maxItems), "split the object")
 	sh.o.invalid, sh.o.shapeless = true, true
 	return nil
 }

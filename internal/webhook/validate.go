@@ -24,7 +24,7 @@ func (h hooks) validate(ctx context.Context, r *request, object, old *check.Obje
 	switch {
 	case object == nil:
 		return validateDeletion(r, old)
-	case old != nil && (old.GetDeletionTimestamp() != nil || same(object, old, "spec")):
+	case old != nil && (old.GetDeletionTimestamp() != nil || sameSubject(object, old)):
 		return response{Allowed: true}
 	}
 	if nodes := remediating(old); nodes != "" {
@@ -78,6 +78,12 @@ func remediating(o *check.Object) string {
 		}
 	}
 	return strings.Join(phrase.FewLines(names, maxShown), ", ")
+}
+
+// sameSubject says that an update changes nothing that the rules look at.
+func sameSubject(a, b *check.Object) bool {
+	differs := func(key string) bool { return !same(a, b, "metadata", "annotations", key) }
+	return same(a, b, "spec") && !slices.ContainsFunc(check.NodeAnnotations(), differs)
 }
 
 func same(a, b *check.Object, field ...string) bool {

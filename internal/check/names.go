@@ -1,0 +1,71 @@
+package check
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
+	"node-orchestrator.dev/orchestrator/internal/devicecheck/report"
+)
+
+// This file finds the names that no Node can have.
+
+// NodeAnnotations returns the annotations whose values name nodes.
+func NodeAnnotations() []string { return []string{fencing.NodeNameAnnotation, report.TrustAnnotation} }
+
+func isNodeName(name string) bool { return len(validation.IsDNS1123Subdomain(name)) == 0 }
+
+func (f *findings) checkNodeName(severity Severity, o *Object, at path, name string) {
+	if isNodeName(name) {
+		return
+	}
+	fix := "write it as `kubectl get nodes` does: at most 253 lower-case letters, digits, '-' and '.'"
+	if meant := strings.ReplaceAll(strings.ToLower(strings.TrimSpace(name)), "_", "-"); isNodeName(meant) {
+		fix += "; did you mean " + clip(meant) + "?"
+	}
+	f.at(severity, o, at, "no Node can be called "+strconv.Quote(clip(name)), fix)
+}
+
+func (d *devices) checkNodeNames() {
+	annotations := d.o.GetAnnotations()
+	if name := annotations[fencing.NodeNameAnnotation]; name != "" && d.target != "" {
+		d.checkNodeName(Error, d.o, path{"metadata", "annotations", fencing.NodeNameAnnotation}, name)
+	}
+	severity := Error
+	if d.target == "" {
+		for _, name := range report.Trusted(annotations) {
+			d.checkNodeName(Error, d.o, path{"metadata", "annotations", report.TrustAnnotation}, name)
+		}
+	} else if d.admitting {
+		severity = Warning // A health check copies its template whole, and a slip about one node must not keep another from being fenced.
+	}
+	for _, option := range slices.Sorted(maps.Keys(d.spec.NodeParameters)) {
+		for _, name := range slices.Sorted(maps.Keys(d.spec.NodeParameters[option])) {
+			d.checkNodeName(severity, d.o, d.base.to("nodeparameters", option, name), name)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(d.spec.NodeSecretNames)) {
+		d.checkNodeName(severity, d.o, d.base.to("nodeSecretNames", name), name)
+	}
+}
+
+// checkHostnames looks at the nodes that a selector names. It only warns, since the label can be set by hand.
+func (f *findings) checkHostnames(o *Object, at path, selector *metav1.LabelSelector) {
+	if name, ok := selector.MatchLabels[corev1.LabelHostname]; ok {
+		f.checkNodeName(Warning, o, at.to("matchLabels", corev1.LabelHostname), name)
+	}
+	for i, e := range selector.MatchExpressions {
+		if e.Key != corev1.LabelHostname {
+			continue
+		}
+		for k, name := range e.Values {
+			f.checkNodeName(Warning, o, at.to("matchExpressions", index(i), "values", index(k)), name)
+		}
+	}
+}
