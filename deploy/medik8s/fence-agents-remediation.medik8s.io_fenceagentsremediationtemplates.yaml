@@ -60,6 +60,8 @@ spec:
                 description: |-
                   StatusValidationSample is how many of the nodes that the template names
                   are to have their power state read as a test: a count or a percentage.
+                maximum: 2147483647
+                minimum: -2147483648
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be a count from 0 to 2147483647, or a percentage from
@@ -164,6 +166,7 @@ spec:
                         lastTransitionTime is the last time the condition transitioned from one status to another.
                         This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
                       format: date-time
+                      pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                       type: string
                     message:
                       description: |-

@@ -137,6 +137,8 @@ spec:
                 description: |-
                   MaxUnhealthy is how many of the selected nodes may be unhealthy for any to
                   be remediated: a count, or a percentage that is rounded up.
+                maximum: 2147483647
+                minimum: -2147483648
                 pattern: ^((100|[0-9]{1,2})%|[0-9]+)$
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
@@ -149,6 +151,8 @@ spec:
                 description: |-
                   MinHealthy is how many of the selected nodes must be healthy for any to be
                   remediated: a count, or a percentage that is rounded up.
+                maximum: 2147483647
+                minimum: -2147483648
                 pattern: ^((100|[0-9]{1,2})%|[0-9]+)$
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
@@ -328,6 +332,7 @@ spec:
                         lastTransitionTime is the last time the condition transitioned from one status to another.
                         This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
                       format: date-time
+                      pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                       type: string
                     message:
                       description: |-
@@ -385,6 +390,7 @@ spec:
               inFlightRemediations:
                 additionalProperties:
                   format: date-time
+                  pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                   type: string
                 description: |-
                   InFlightRemediations is what old releases of the medik8s operator wrote in
@@ -394,6 +400,7 @@ spec:
                 description: LastUpdateTime is when another field of the status last
                   changed.
                 format: date-time
+                pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                 type: string
               observedNodes:
                 description: ObservedNodes is the number of selected nodes.
@@ -419,6 +426,7 @@ spec:
                         ConditionsHealthyTimestamp is when the node began to look healthy while it
                         still had remediations.
                       format: date-time
+                      pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                       type: string
                     healthyDelayed:
                       description: HealthyDelayed is true while healthyDelay keeps
@@ -464,6 +472,7 @@ spec:
                           started:
                             description: Started is when the object was created.
                             format: date-time
+                            pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                             type: string
                           templateName:
                             description: TemplateName is the name of the object's
@@ -472,6 +481,7 @@ spec:
                           timedOut:
                             description: TimedOut is when the step was given up.
                             format: date-time
+                            pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                             type: string
                         required:
                         - resource
