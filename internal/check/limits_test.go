@@ -17,8 +17,11 @@ func numbered(format string, count int) string {
 }
 
 func TestS8DenseInputIsRefusedBeforeItIsParsed(t *testing.T) {
-	for _, unit := range []string{"1,", "- 1\n", "-\n", "- ", "-\u0085", "a: 1\n", "? a\n", "[", "{}"} {
-		if _, err := piped("[" + strings.Repeat(unit, 15<<20/len(unit))).read(); !errors.Is(err, errValues) {
+	if _, err := checker.Files(t.Context(), piped("["+strings.Repeat("1,", 15<<19)+"1]")); !errors.Is(err, errValues) {
+		t.Errorf("got %v", err)
+	}
+	for _, unit := range []string{"- 1\n", "-\n", "- ", "-\u0085", "a: 1\n", "? a\n", "[", "{}"} {
+		if _, err := piped("[" + strings.Repeat(unit, maxValues+1)).read(); !errors.Is(err, errValues) {
 			t.Errorf("%q: got %v", unit, err)
 		}
 	}
@@ -27,14 +30,16 @@ func TestS8DenseInputIsRefusedBeforeItIsParsed(t *testing.T) {
 func TestS8InputThatGrowsOnceParsedIsRefused(t *testing.T) {
 	const other = "---\napiVersion: v1\nkind: Other\n"
 	list := func(item string, count int) string { return "[" + strings.Repeat(item+",", count) + "]\n" }
+	// Earlier files have left room for the text, but not for what it comes to.
 	for want, text := range map[error]string{
-		errExpanded: strings.Repeat(other+"a: &a "+strings.Repeat("x", 1<<14)+"\nb: "+list("*a", 64), 20),
-		errValues:   strings.Repeat(other+"a: &a "+list("1", 1000)+"b: "+list("*a", 50), 25),
-		errObjects:  strings.Repeat("---\n~\n", maxObjects+1),
+		errExpanded: strings.Repeat(other+"a: &a "+strings.Repeat("x", 100)+"\nb: "+list("*a", 20), 10),
+		errValues:   strings.Repeat(other+"a: &a "+list("1", 20)+"b: "+list("*a", 20), 5),
+		errObjects:  strings.Repeat("---\n~\n", 101),
 		errDepth:    `{"a": ` + strings.Repeat("[", 9000) + strings.Repeat("]", 9000) + "}",
 	} {
-		if _, err := checker.Files(t.Context(), piped(text)); !errors.Is(err, want) {
-			t.Errorf("got %v, want %v", err, want)
+		p := parser{findings: &findings{}, budget: &budget{values: maxValues - 1000, bytes: maxInput - 10_000, objects: maxObjects - 100}}
+		if p.parse(text); !errors.Is(p.err, want) {
+			t.Errorf("got %v, want %v", p.err, want)
 		}
 	}
 }
@@ -50,9 +55,9 @@ func TestS8OneObjectAndTheFindingsAreBounded(t *testing.T) {
 		{template + numbered("    o%d: {a: b}\n", maxOptions+1), "more than 200 options", 1},
 		{strings.Repeat("{}\n", 2*maxFindings), "stopped after", maxFindings + 1},
 	} {
-		report := run(t, piped(c.text))
-		if report.Errors != c.errors || !strings.Contains(report.Findings[len(report.Findings)-1].Cause, c.cause) {
-			t.Errorf("got %d errors, want %d that end with %q", report.Errors, c.errors, c.cause)
+		report, err := checker.sources(t.Context(), []source{{"a.yaml", c.text}}, "")
+		if err != nil || report.Errors != c.errors || !strings.Contains(report.Findings[len(report.Findings)-1].Cause, c.cause) {
+			t.Errorf("got %d errors and %v, want %d that end with %q", report.Errors, err, c.errors, c.cause)
 		}
 	}
 }

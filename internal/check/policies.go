@@ -32,6 +32,9 @@ func (j *judge) updatePolicy(o *Object, p *update.NodeUpdatePolicy) {
 		j.at(Warning, o, base.to("maxUnavailable"), "no node is ever updated", "raise it to at least 1; to stop for a while, use spec.pause")
 	}
 	j.checkHostnames(o, base.to("selector"), &spec.Selector)
+	if spec.Canary != nil && spec.Canary.Selector != nil {
+		j.checkHostnames(o, base.to("canary", "selector"), spec.Canary.Selector)
+	}
 	j.selected(o, &spec.Selector, "")
 	if gate := spec.HealthGate; gate != nil && gate.Prometheus != nil {
 		j.needKey(o, base.to("healthGate", "prometheus", "bearerTokenFrom"), gate.Prometheus.BearerTokenFrom)

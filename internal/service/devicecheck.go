@@ -31,7 +31,8 @@ func (s *service) assembleChecker() {
 
 	templates.OnChange(func(string, *devicecheck.Template, *devicecheck.Template) { s.checker.Changed() })
 	s.checks.OnChange(func(_ string, before, after *health.NodeHealthCheck) {
-		if before == nil || after == nil || before.Generation != after.Generation || before.UID != after.UID {
+		if before == nil || after == nil || before.Generation != after.Generation || before.UID != after.UID ||
+			informers.Unreadable(before) != nil || informers.Unreadable(after) != nil {
 			s.checker.Changed()
 		}
 	})

@@ -56,6 +56,7 @@ func admission(t *testing.T, l lab) {
 	first := l.awaitTrust(t, addrs[:], nil)
 
 	t.Run("verdicts", func(t *testing.T) { verdicts(t, l) })
+	t.Run("R17 names that no Node can have", func(t *testing.T) { nodeNames(t, l) })
 	t.Run("defaults", func(t *testing.T) { defaults(t, l) })
 	t.Run("updates", func(t *testing.T) { updates(t, l, faulty) })
 	t.Run("an upgrade removes caBundle", func(t *testing.T) {
@@ -181,6 +182,22 @@ func verdicts(t *testing.T, l lab) {
 			return nil
 		})
 	}
+}
+
+func nodeNames(t *testing.T, l lab) {
+	const remediation = `{apiVersion: fence-agents-remediation.medik8s.io/v1alpha1, kind: FenceAgentsRemediation,
+  metadata: {name: a, namespace: default, annotations: {remediation.medik8s.io/node-name: %s}}, spec: {%s}}`
+	const spec = "agent: fence_builtin_ipmi, nodeparameters: {--ip: {a: 127.0.0.1, NODE_1: 127.0.0.2}}"
+	trusting := strings.Replace(template("new", twoNodes), "namespace: default",
+		"namespace: default, annotations: {node-orchestrator.dev/trust-devices: NODE_1}", 1)
+	for _, manifest := range []string{
+		template("new", spec), template("new", twoNodes+"nodeSecretNames: {NODE_1: later}"), trusting, fmt.Sprintf(remediation, "NODE_1", spec),
+	} {
+		l.awaitRefusal(t, manifest, `no Node can be called "NODE_1"`)
+	}
+	// A template that was stored with such a name must not keep another node from being fenced.
+	_, _, err := l.try(t.Context(), t, fmt.Sprintf(remediation, "a", spec))
+	must(t, err)
 }
 
 func defaults(t *testing.T, l lab) {

@@ -18,6 +18,7 @@ import (
 const wrongPassword = "not-the-pw"
 
 func TestDeviceChecks(t *testing.T) {
+	t.Parallel()
 	l := newLab(t, "deploy/crds")
 	var scenarios sync.WaitGroup
 	for name, scenario := range map[string]func(*testing.T, *lab){
@@ -99,7 +100,7 @@ spec:
   minHealthy: 0
   remediationTemplate: {apiVersion: fence-agents-remediation.medik8s.io/v1alpha1, kind: FenceAgentsRemediationTemplate, namespace: default, name: miswired}
 `)))
-	l.device(t, "twin-a", report.SharedDevice)
+	l.device(t, "twin-a") // The UUID shows that the device is its own.
 	l.device(t, "twin-b", report.SharedDevice, report.UUIDMismatch)
 	l.device(t, "crossed", report.UUIDMismatch, report.OffWhileReady)
 	l.device(t, "forgotten", report.NoDevice)
@@ -108,7 +109,7 @@ spec:
 		t.Errorf("got %+v", d)
 	}
 	l.condition(t, template, "DevicesHealthy", "False/SharedDevice")
-	for kind, count := range map[report.Kind]int{report.SharedDevice: 2, report.UUIDMismatch: 2, report.OffWhileReady: 1, report.NoDevice: 1} {
+	for kind, count := range map[report.Kind]int{report.SharedDevice: 1, report.UUIDMismatch: 2, report.OffWhileReady: 1, report.NoDevice: 1} {
 		l.warning(t, "miswired", string(kind))
 		if line := fmt.Sprintf("orchestrator_device_findings{finding=%q} %d\n", kind, count); !strings.Contains(l.metrics(t), line) {
 			t.Errorf("the metrics lack %s", line)
