@@ -321,8 +321,9 @@ spec:
             description: NodeHealthCheckStatus reports what a check sees and does.
             properties:
               conditions:
-                description: Conditions are Disabled, StormActive, StormCooldownActive
-                  and DomainHeld.
+                description: |-
+                  Conditions are Disabled, StormActive, StormCooldownActive, DomainHeld and
+                  CannotRemediate.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
