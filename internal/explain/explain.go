@@ -14,6 +14,7 @@ import (
 	addon "node-orchestrator.dev/orchestrator/api/addon/v1alpha1"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
+	"node-orchestrator.dev/orchestrator/informers"
 	"node-orchestrator.dev/orchestrator/internal/admin/view"
 	"node-orchestrator.dev/orchestrator/internal/devicecheck/report"
 	"node-orchestrator.dev/orchestrator/internal/engine"
@@ -42,6 +43,7 @@ type World struct {
 	Remediations []Remediation
 	Incidents    []incident.Incident
 	Stalls       []engine.Stall
+	Unreadable   []informers.UnreadableError
 	// Rollouts are in the order of their names.
 	Rollouts []update.Inspection
 }

@@ -3,6 +3,7 @@ package explain
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"node-orchestrator.dev/orchestrator/informers"
 	"node-orchestrator.dev/orchestrator/internal/admin/view"
@@ -12,13 +13,20 @@ import (
 
 const noProgress = "NoProgress"
 
-// besideRecords is what needs a person although no record says so, since its object has gone or cannot be written.
+// besideRecords is what needs a person although no record says so, since its object has gone or cannot be read or written.
 func (s *scene) besideRecords() (found []view.Attention) {
 	for _, i := range s.Incidents {
 		found = append(found, view.Attention{
 			Reason: i.Reason, Nodes: []string{i.Node}, Command: command("forgive", i.Node),
 			Message: fmt.Sprintf("%s. That was at %s; see to it, and then acknowledge", i.Message, phrase.Stamp(i.At)),
 		})
+	}
+	for _, object := range s.Unreadable {
+		edit := []string{"edit", strings.ToLower(object.Kind), object.Name}
+		if object.Namespace != "" {
+			edit = append(edit, "-n", object.Namespace)
+		}
+		found = append(found, view.Attention{Reason: "Unreadable", Message: object.Error(), Command: shell("kubectl", edit...)})
 	}
 	for _, stall := range s.Stalls {
 		a := view.Attention{

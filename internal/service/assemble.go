@@ -28,6 +28,7 @@ func (s *service) assemble() error {
 	}
 	s.reportUnreadable()
 	s.metrics.WatchStore(s.store, s.tables())
+	s.metrics.Gauge("steps_stalled", "Steps that have kept failing for half a minute, and need a person.", s.countStalled)
 	s.metrics.Gauge("leader", "1 on the replica that leads, 0 on a standby.", func() float64 {
 		if s.elector.IsLeader() {
 			return 1

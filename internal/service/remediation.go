@@ -82,7 +82,7 @@ func (r *remediations) reconsider() {
 }
 
 func (r *remediations) sweep() {
-	r.loop.Sweep(func(key string) bool { return r.crs.Get(key) != nil })
+	r.loop.Sweep(r.crs.Has)
 }
 
 func (r *remediations) table() (string, *fsm.Table) {
@@ -91,7 +91,7 @@ func (r *remediations) table() (string, *fsm.Table) {
 
 func (r *remediations) records() []machine.Record {
 	var records []machine.Record
-	for _, cr := range r.crs.List() {
+	for _, cr := range r.crs.All() {
 		if record := remediation.RecordOf(cr); record != nil {
 			records = append(records, *record)
 		}
@@ -103,7 +103,7 @@ func (r *remediations) highestEpoch() uint64 { return r.states.highestEpoch() }
 
 // claims returns those that the records ask for, and their highest epoch.
 func (r *remediations) claims(ctx context.Context, cached bool) (claims []disruption.Claim, epoch uint64, err error) {
-	crs := r.crs.List()
+	crs := r.crs.All()
 	if !cached {
 		if crs, err = r.cluster.ListRemediations(ctx); err != nil {
 			return nil, 0, err
@@ -142,7 +142,7 @@ func (r *remediations) lead(ctx context.Context, t term) error {
 	return r.loop.Lead(ctx, t.ledger.Epoch(), ports, func() (keys []string) {
 		// What nobody has looked at goes first, then what holds a claim, and last what waits or is over.
 		var rest []string
-		for _, cr := range r.crs.List() {
+		for _, cr := range r.crs.All() {
 			if remediation.ObjectOf(cr).Checkpoint == "" {
 				keys = append(keys, informers.Key(cr))
 			} else {

@@ -41,11 +41,13 @@ func (s *service) look(ctx context.Context) (explain.World, error) {
 		// A fleet that is half there would look smaller and healthier than it is.
 		return explain.World{}, admin.Unready("the caches are still being filled from the API server")
 	}
-	w := explain.World{Now: time.Now(), Service: s.describe()}
+	w := explain.World{Now: time.Now(), Service: s.describe(), Unreadable: s.unreadable()}
+	w.Stalls = s.stalls(w.Now)
 	if s.nodes == nil {
 		return w, nil // The add-on process knows no nodes.
 	}
 	w.Nodes, w.Policy = s.nodes.List(), s.policy.Spec()
+	w.Incidents = s.remediations.outstanding(ctx)
 	for _, cr := range s.remediations.crs.List() {
 		w.Remediations = append(w.Remediations, explain.Remediation{CR: cr, Record: remediation.RecordOf(cr)})
 	}

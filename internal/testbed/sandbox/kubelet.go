@@ -30,7 +30,9 @@ func (m *Machine) register(ctx context.Context) error {
 		corev1.ResourcePods:   resource.MustParse("110"),
 	}
 	if _, err := m.cluster.Core.Nodes().Create(ctx, &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: m.Name, Labels: m.labels()},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: m.Name, Labels: m.labels(), Annotations: map[string]string{"volumes.kubernetes.io/controller-managed-attach-detach": "true"},
+		},
 		Status: corev1.NodeStatus{
 			Capacity: capacity, Allocatable: capacity,
 			Conditions: []corev1.NodeCondition{stamped(kubeletReady)},

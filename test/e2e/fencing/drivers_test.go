@@ -23,7 +23,7 @@ func TestOneReplica(t *testing.T) {
 	l.start(t, sandbox.ReplicaOptions{})
 	// The CRDs come second, as they may in an install.
 	must(t, l.InstallCRDs(t.Context(), "deploy/crds"))
-	l.together(t, slices.Concat(drivers, faults, manifests)...)
+	l.together(t, slices.Concat(harms, drivers, faults, manifests)...)
 	t.Run("the service shows what it did", func(t *testing.T) { showsItsWork(t, l) })
 	must(t, l.replica.Stop())
 }

@@ -1,13 +1,10 @@
 package fencing_test
 
 import (
-	"context"
 	"encoding/base64"
 	"encoding/json"
-	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -79,13 +76,7 @@ func stuckOff(t *testing.T, l *lab) *victim {
 
 func powerOnIgnored(t *testing.T, l *lab) {
 	v := stuckOff(t, l)
-	sandbox.Eventually(t, func(ctx context.Context) error {
-		metrics, err := l.replica.Metrics(ctx)
-		if err == nil && !regexp.MustCompile(`(?m)^orchestrator_power_ons_stuck [1-9]`).MatchString(metrics) {
-			err = fmt.Errorf("no stuck power-on in the metrics")
-		}
-		return err
-	})
+	l.awaitMetric(t, `orchestrator_power_ons_stuck [1-9]`)
 	v.SetFaults(bmc.Faults{})
 	v.awaitFenced()
 	if log := v.Log(); log.Count(bmc.Command, bmc.Off) != 1 || log.Count(bmc.Command, bmc.On) < 2 {
