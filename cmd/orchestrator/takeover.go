@@ -41,7 +41,7 @@ func addTakeover(root *cobra.Command) {
 		order{use: "abort NODE", short: "Stop a node's remediation or update; power is still restored", names: nodes, wait: slow, run: (*operator).Abort}.command(),
 		order{use: "unquarantine NODE", short: "Lift a node's quarantine", names: nodes, dangerous: true, run: (*operator).Unquarantine}.command(),
 		order{
-			use: "forgive NODE", short: "Stop trying to restore a machine's power",
+			use: "forgive NODE", short: "Stop trying to restore a machine's power, or acknowledge its incidents",
 			names: nodes, wait: slow, dangerous: true, run: (*operator).Forgive,
 		}.command(),
 		order{

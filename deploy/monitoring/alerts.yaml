@@ -3,12 +3,34 @@ groups:
   - name: node-orchestrator
     rules:
       - alert: NodeOrchestratorMachineLeftOff
-        expr: max(orchestrator_power_ons_stuck) > 0 or sum(increase(orchestrator_machines_left_off_total[30m])) > 0
+        expr: >-
+          max(orchestrator_power_ons_stuck) > 0 or sum(increase(orchestrator_machines_left_off_total[30m])) > 0
+          or max(orchestrator_incidents{reason="MachineLeftOff"}) > 0
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: A machine that was fenced has not been powered on again
           runbook: docs/runbooks.md#a-machine-is-left-off
+      - alert: NodeOrchestratorReleasedWhileRunning
+        expr: max(orchestrator_incidents{reason="ReleasedWhileRunning"}) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A node was still running when its workloads were released, so they may have run twice
+          runbook: docs/runbooks.md#workloads-may-have-run-twice
+      - alert: NodeOrchestratorNoProgress
+        expr: max(orchestrator_steps_stalled) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A step keeps being refused, so a machine may stay off or unfenced
+          runbook: docs/runbooks.md#a-step-makes-no-progress
+      - alert: NodeOrchestratorObjectUnreadable
+        expr: max by (kind, object_namespace, name) (orchestrator_object_unreadable) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.kind }} {{ $labels.name }} cannot be read, and is not acted on'
+          runbook: docs/runbooks.md#an-object-cannot-be-read
       - alert: NodeOrchestratorFencingFailed
         expr: max(orchestrator_machines{workflow="remediation", state=~"Failed|Invalid"}) > 0
         for: 15m
@@ -28,7 +50,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: A node keeps failing, and is no longer fenced
+          summary: A node keeps failing, and is kept out of service
           runbook: docs/runbooks.md#a-node-is-quarantined
       - alert: NodeOrchestratorRolloutHalted
         expr: max by (policy) (orchestrator_rollout_halted) > 0

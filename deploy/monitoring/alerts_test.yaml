@@ -28,6 +28,50 @@ tests:
               summary: A machine that was fenced has not been powered on again
               runbook: docs/runbooks.md#a-machine-is-left-off
       - {alertname: NodeOrchestratorMachineLeftOff, eval_time: 50m}
+  - name: incidents page until they are acknowledged, and a release from a running node at once
+    interval: 1m
+    input_series:
+      - {series: 'orchestrator_incidents{reason="MachineLeftOff"}', values: '0 1x120 0x5'}
+      - {series: 'orchestrator_incidents{reason="ReleasedWhileRunning"}', values: '0 1x120 0x5'}
+    alert_rule_test:
+      - alertname: NodeOrchestratorReleasedWhileRunning
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: A node was still running when its workloads were released, so they may have run twice
+              runbook: docs/runbooks.md#workloads-may-have-run-twice
+      - alertname: NodeOrchestratorMachineLeftOff
+        eval_time: 120m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: A machine that was fenced has not been powered on again
+              runbook: docs/runbooks.md#a-machine-is-left-off
+      - {alertname: NodeOrchestratorReleasedWhileRunning, eval_time: 124m}
+      - {alertname: NodeOrchestratorMachineLeftOff, eval_time: 124m}
+  - name: a step that stays refused, and an object that cannot be read
+    interval: 1m
+    input_series:
+      - {series: 'orchestrator_steps_stalled', values: '1 1 0 1x10'}
+      - {series: 'orchestrator_object_unreadable{kind="DisruptionPolicy", name="default", pod="a"}', values: '1x10'}
+      - {series: 'orchestrator_object_unreadable{kind="DisruptionPolicy", name="default", pod="b"}', values: '1x10'}
+    alert_rule_test:
+      - {alertname: NodeOrchestratorNoProgress, eval_time: 6m}
+      - alertname: NodeOrchestratorNoProgress
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: A step keeps being refused, so a machine may stay off or unfenced
+              runbook: docs/runbooks.md#a-step-makes-no-progress
+      - alertname: NodeOrchestratorObjectUnreadable
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, kind: DisruptionPolicy, name: default}
+            exp_annotations:
+              summary: DisruptionPolicy default cannot be read, and is not acted on
+              runbook: docs/runbooks.md#an-object-cannot-be-read
   - name: a failure that an escalation mends is quiet
     interval: 1m
     input_series:
@@ -65,7 +109,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
-              summary: A node keeps failing, and is no longer fenced
+              summary: A node keeps failing, and is kept out of service
               runbook: docs/runbooks.md#a-node-is-quarantined
       - {alertname: NodeOrchestratorRolloutHalted, eval_time: 4m}
       - alertname: NodeOrchestratorRolloutHalted

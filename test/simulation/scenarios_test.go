@@ -70,6 +70,7 @@ func TestRule04AFrozenLeadersOffIsWaitedOut(t *testing.T) {
 func TestRule05AWrongDeviceReleasesNothing(t *testing.T) {
 	s := newStage(t, healthy)
 	s.Miswire(target)
+	s.Firewalled = true // Only the Lease can tell.
 	s.fence(30 * time.Second)
 	s.tell("wrong-device", outcome{reason: "WrongDeviceSuspected", cuts: 1, on: true, hasPods: true})
 }

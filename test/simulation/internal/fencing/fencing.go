@@ -38,6 +38,8 @@ type Fencing struct {
 	Crowded bool
 	// Proxied has something accept every connection to a kubelet, and never answer for a dead one.
 	Proxied bool
+	// Firewalled keeps us from every kubelet's port.
+	Firewalled bool
 	// Refusing has a webhook refuse the deletion of pods.
 	Refusing bool
 	// StuckVolumes keeps every volume from being detached.

@@ -28,7 +28,7 @@ const connectTimeout = 3500 * time.Millisecond
 
 func (s *ports) KubeletAccepts(ctx context.Context, target *corev1.Node) bool {
 	s.p.Point(world.Before, "connect to kubelet")
-	if s.Proxied || s.answers(s.w.Host(target.Name)) {
+	if !s.Firewalled && (s.Proxied || s.answers(s.w.Host(target.Name))) {
 		return true
 	}
 	_ = s.p.Sleep(ctx, s.w.Between(0, connectTimeout)) // The caller looks at ctx.

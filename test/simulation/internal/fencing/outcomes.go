@@ -44,7 +44,7 @@ func (s *ports) released(j *job, heldUp bool) {
 	r.releasedAt = cmp.Or(r.releasedAt, s.w.Now())
 	switch {
 	case !host.On || r.spec.Agent == AgentFabric:
-	case !heldUp && s.answers(host) && host.BootID() == j.record.Data.Target.BootID:
+	case !heldUp && !s.Firewalled && s.answers(host) && host.BootID() == j.record.Data.Target.BootID:
 		s.violate(r, "release-on-evidence", "workloads are released while the kubelet of the boot that was fenced answers")
 	case !r.readable():
 	case device.onBy != nil && device.onBy.fallback() && device.Host == host:
@@ -55,8 +55,9 @@ func (s *ports) released(j *job, heldUp bool) {
 		s.w.Limit("release held up by a freeze or the network until the machine was on")
 	case device.Host == host && device.selfStarts > r.starts:
 		s.w.Limit("something else powered the machine on just after it was seen off")
-	case device.Host != host && !s.answers(host):
-		s.w.Limit("wrong device that no check had found, behind a silent kubelet")
+	case device.Host != host && s.Firewalled && (s.w.Outages > 0 || s.w.ClockJumps > 0 || !host.Running() || r.nodeDeleted),
+		device.Host != host && !s.answers(host):
+		s.w.Limit("wrong device that no check had found, behind a kubelet that we could not hear")
 	default:
 		s.violate(r, "release-on-evidence", "workloads are released while the machine is on")
 	}

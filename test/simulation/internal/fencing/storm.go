@@ -59,7 +59,7 @@ func Populate(w *world.World) {
 		}
 		f.plan(w.Between(0, 2*time.Second), host.Name, host.Name)
 	}
-	f.Proxied = w.Chance(5)
+	f.Proxied, f.Firewalled = w.Chance(5), w.Chance(20)
 	if w.Chance(7) {
 		f.plan(w.Between(0, 10*time.Second), "second", "node-1")
 	}
