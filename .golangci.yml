@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [shareddata, chaos]
+  build-tags: [shareddata, chaos, lab]
 
 linters:
   default: standard

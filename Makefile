@@ -3,6 +3,8 @@ SEEDS ?= 100000
 REMEDIATIONS ?= 168
 FAULTS ?= 42
 SEED ?= 0
+ROUNDS ?= 1
+SCENARIOS ?= .
 VERSION ?= $(shell sed -n 's/^appVersion: //p' deploy/Chart.yaml)
 
 # -parallel because most tests wait for other processes rather than compute.
@@ -13,7 +15,7 @@ GO = CGO_ENABLED=0 go
 # The race detector would sleep for a second as each process ends. Memory is cheaper here than the collector's time.
 RACE = GOGC=300 GORACE=atexit_sleep_ms=0 SANDBOX_RACE=1
 
-.PHONY: build demo test test-packages test-system test-shared lint generate simulate mutate chaos fuzz bench bench-go release test-setup
+.PHONY: build demo lab lab-test lab-setup test test-packages test-system test-shared lint generate simulate mutate chaos fuzz bench bench-go release test-setup
 
 build:
 	$(GO) build -o bin/orchestrator ./cmd/orchestrator
@@ -23,8 +25,20 @@ demo:
 	$(GO) build -o bin/demo ./test/demo
 	@exec bin/demo $(if $(filter 1,$(ONCE)),-once)
 
+lab: lab-setup
+	$(GO) build -o bin/lab ./test/lab/cmd/lab
+	@exec bin/lab $(if $(filter 1,$(ONCE)),-once) $(if $(filter 1,$(COMPACT)),-compact) $(if $(MACHINES),-machines=$(MACHINES))
+
+lab-test: lab-setup
+	$(GO) test -count=1 -vet=off -timeout=0 -v -tags=lab ./test/lab/scenarios -run='$(SCENARIOS)' -rounds=$(ROUNDS)
+
+lab-setup:
+	hack/install-test-tools lab
+
+# The lab comes last and alone, since its guests need the cores.
 test:
 	$(MAKE) --no-print-directory -k -j2 test-packages test-system
+	$(MAKE) --no-print-directory lab-test SCENARIOS='NoRouteOut|PowerLoss'
 
 test-packages: test-setup
 	$(RACE) CGO_ENABLED=1 go test -race -p=2 $(TESTFLAGS) $$(go list ./... | grep -v -e /test/ -e /deploy -e /sandbox)

@@ -5,11 +5,14 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"node-orchestrator.dev/orchestrator/internal/testbed/sandbox/proc"
@@ -18,7 +21,7 @@ import (
 const lanConfig = `name "simulated"
 set_working_mc 0x20
 startlan 1
-  addr 127.0.0.1 %d
+  addr %s %d
   priv_limit admin
   allowed_auths_user md5
   allowed_auths_operator md5
@@ -51,17 +54,29 @@ var chassisCommands = map[string]Action{
 // request at a time, so a paused command holds up status queries too.
 type IPMI struct {
 	machine *Machine
-	port    int
+	addr    netip.AddrPort
 	dir     string
 	relay   net.Listener
 	process *proc.Process
 	cancel  context.CancelFunc
+
+	mu      sync.Mutex
+	readOff []time.Time
 }
 
 // StartIPMI starts ipmi_sim on a free loopback UDP port, and waits until it answers.
 func StartIPMI(m *Machine) (*IPMI, error) {
+	addr, err := proc.FreeAddr()
+	if err != nil {
+		return nil, err
+	}
+	return StartIPMIAt(m, netip.MustParseAddrPort(addr))
+}
+
+// StartIPMIAt is StartIPMI for a network namespace of the caller's own, where it chooses the address.
+func StartIPMIAt(m *Machine, addr netip.AddrPort) (*IPMI, error) {
 	ctx, cancel := context.WithCancel(context.Background())
-	s := &IPMI{machine: m, cancel: cancel}
+	s := &IPMI{machine: m, addr: addr, cancel: cancel}
 	if err := s.start(ctx); err != nil {
 		s.Close()
 		return nil, fmt.Errorf("ipmi_sim (Debian package openipmi): %w", err)
@@ -72,14 +87,24 @@ func StartIPMI(m *Machine) (*IPMI, error) {
 // Params returns a new map of fence parameters, keyed as in a FenceAgentsRemediation.
 func (s *IPMI) Params() map[string]string {
 	return map[string]string{
-		"--ip":       "127.0.0.1",
-		"--ipport":   strconv.Itoa(s.port),
+		"--ip":       s.addr.Addr().String(),
+		"--ipport":   strconv.Itoa(int(s.addr.Port())),
 		"--username": Username,
 		"--password": Password,
 		"--lanplus":  "",
 		// Without it, ipmitool spends ten seconds asking for a list that ipmi_sim does not keep.
 		"--cipher": "3",
 	}
+}
+
+// SeenOff returns when a client first read "off" after a given time, if one has.
+func (s *IPMI) SeenOff(after time.Time) (time.Time, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if i := slices.IndexFunc(s.readOff, after.Before); i >= 0 {
+		return s.readOff[i], true
+	}
+	return time.Time{}, false
 }
 
 // Close stops ipmi_sim and removes its files.
@@ -95,9 +120,6 @@ func (s *IPMI) Close() {
 }
 
 func (s *IPMI) start(ctx context.Context) (err error) {
-	if s.port, err = proc.FreePort(); err != nil {
-		return err
-	}
 	if s.dir, err = os.MkdirTemp("", "ipmi-sim-"); err != nil {
 		return err
 	}
@@ -107,7 +129,7 @@ func (s *IPMI) start(ctx context.Context) (err error) {
 	go s.serveRelay(ctx)
 
 	for name, text := range map[string]string{
-		"lan.conf": fmt.Sprintf(lanConfig, s.port, strings.ReplaceAll(s.machine.UUID, "-", ""), Username, Password),
+		"lan.conf": fmt.Sprintf(lanConfig, s.addr.Addr(), s.addr.Port(), strings.ReplaceAll(s.machine.UUID, "-", ""), Username, Password),
 		"mc.emu":   controllerConfig,
 		"chassis":  fmt.Sprintf(chassisScript, s.relay.Addr().(*net.TCPAddr).Port),
 	} {
@@ -125,7 +147,7 @@ func (s *IPMI) start(ctx context.Context) (err error) {
 
 // awaitPong sends RMCP presence pings, which need no session.
 func (s *IPMI) awaitPong() error {
-	conn, err := net.Dial("udp", fmt.Sprintf("127.0.0.1:%d", s.port))
+	conn, err := net.Dial("udp", s.addr.String())
 	if err != nil {
 		return err
 	}
@@ -138,7 +160,7 @@ func (s *IPMI) awaitPong() error {
 			return nil
 		}
 	}
-	return fmt.Errorf("no answer on port %d:\n%s", s.port, s.process.Tail())
+	return fmt.Errorf("no answer at %s:\n%s", s.addr, s.process.Tail())
 }
 
 func (s *IPMI) serveRelay(ctx context.Context) {
@@ -165,6 +187,9 @@ func (s *IPMI) answer(ctx context.Context, request string) (string, bool) {
 		if s.machine.status(ctx) {
 			return "power:1", true
 		}
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.readOff = append(s.readOff, time.Now())
 		return "power:0", true
 	}
 	action, known := chassisCommands[request]

@@ -21,7 +21,7 @@ import (
 
 // Apply applies YAML or JSON documents on the server side, refusing unknown
 // fields. Objects with no namespace go to "default". It waits until CRDs are served.
-func (c *Cluster) Apply(ctx context.Context, manifests []byte) error {
+func (c *Clients) Apply(ctx context.Context, manifests []byte) error {
 	decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(manifests), 4096)
 	for {
 		var obj *unstructured.Unstructured
@@ -40,7 +40,7 @@ func (c *Cluster) Apply(ctx context.Context, manifests []byte) error {
 }
 
 // InstallCRDs applies every *.yaml in dir. A relative path starts at the root of the repository.
-func (c *Cluster) InstallCRDs(ctx context.Context, dir string) error {
+func (c *Clients) InstallCRDs(ctx context.Context, dir string) error {
 	if !filepath.IsAbs(dir) {
 		root, err := binaries.Root()
 		if err != nil {
@@ -64,7 +64,7 @@ func (c *Cluster) InstallCRDs(ctx context.Context, dir string) error {
 	return nil
 }
 
-func (c *Cluster) apply(ctx context.Context, obj *unstructured.Unstructured) error {
+func (c *Clients) apply(ctx context.Context, obj *unstructured.Unstructured) error {
 	client, err := c.clientFor(ctx, obj.GroupVersionKind(), cmp.Or(obj.GetNamespace(), metav1.NamespaceDefault))
 	if err != nil {
 		return err
@@ -85,7 +85,7 @@ func (c *Cluster) apply(ctx context.Context, obj *unstructured.Unstructured) err
 	})
 }
 
-func (c *Cluster) clientFor(ctx context.Context, gvk schema.GroupVersionKind, namespace string) (dynamic.ResourceInterface, error) {
+func (c *Clients) clientFor(ctx context.Context, gvk schema.GroupVersionKind, namespace string) (dynamic.ResourceInterface, error) {
 	prefix := "/apis"
 	if gvk.Group == "" {
 		prefix = "/api"

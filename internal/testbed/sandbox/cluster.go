@@ -45,17 +45,30 @@ type Options struct {
 	Seed iter.Seq[metav1.Object]
 }
 
-// Cluster is a running control plane. It owns the machines, proxies and
-// replicas made from it. Its clients are administrators with no rate limit.
-type Cluster struct {
-	Dir        string // logs, keys and data; removed by Close
-	Kubeconfig string // path of an administrator's kubeconfig
-	Config     *rest.Config
+// Clients talk to one API server.
+type Clients struct {
+	Config *rest.Config
 
 	Core         coreclient.CoreV1Interface
 	Apps         appsclient.AppsV1Interface
 	Coordination coordinationclient.CoordinationV1Interface
 	Dynamic      dynamic.Interface
+}
+
+// NewClients panics if config is malformed.
+func NewClients(config *rest.Config) Clients {
+	return Clients{
+		Config: config, Core: coreclient.NewForConfigOrDie(config), Apps: appsclient.NewForConfigOrDie(config),
+		Coordination: coordinationclient.NewForConfigOrDie(config), Dynamic: dynamic.NewForConfigOrDie(config),
+	}
+}
+
+// Cluster is a running control plane. It owns the machines, proxies and
+// replicas made from it. Its clients are administrators with no rate limit.
+type Cluster struct {
+	Dir        string // logs, keys and data; removed by Close
+	Kubeconfig string // path of an administrator's kubeconfig
+	Clients
 
 	addr  string
 	ctx   context.Context // ends with Close
@@ -147,15 +160,10 @@ func (c *Cluster) connect() (err error) {
 	if c.addr, err = proc.FreeAddr(); err != nil {
 		return err
 	}
-	c.Config = &rest.Config{
+	c.Clients = NewClients(&rest.Config{
 		Host: "https://" + c.addr, BearerToken: rand.Text(), QPS: -1,
 		TLSClientConfig: rest.TLSClientConfig{Insecure: true},
-	}
-	// These fail only on a malformed configuration.
-	c.Core = coreclient.NewForConfigOrDie(c.Config)
-	c.Apps = appsclient.NewForConfigOrDie(c.Config)
-	c.Coordination = coordinationclient.NewForConfigOrDie(c.Config)
-	c.Dynamic = dynamic.NewForConfigOrDie(c.Config)
+	})
 	return writeKubeconfig(c.Kubeconfig, c.addr, c.Config.BearerToken)
 }
 

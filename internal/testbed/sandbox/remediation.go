@@ -14,7 +14,7 @@ import (
 type RemediationClient = gentype.ClientWithList[*fencing.FenceAgentsRemediation, *fencing.FenceAgentsRemediationList]
 
 // Remediations returns a new client for one namespace.
-func (c *Cluster) Remediations(namespace string) *RemediationClient {
+func (c *Clients) Remediations(namespace string) *RemediationClient {
 	scheme := runtime.NewScheme()
 	utilruntime.Must(fencing.AddToScheme(scheme))
 	config := rest.CopyConfig(c.Config)

@@ -20,8 +20,8 @@ var Root = sync.OnceValues(func() (string, error) {
 	return filepath.Dir(strings.TrimSpace(string(out))), nil
 })
 
-// locked runs f while no other process or goroutine builds into dir.
-func locked(dir string, f func() error) error {
+// Locked runs f while no other process or goroutine builds into dir.
+func Locked(dir string, f func() error) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}

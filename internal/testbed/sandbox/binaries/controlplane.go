@@ -53,7 +53,7 @@ var cachedControlPlane = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return dir, locked(dir, func() error { return buildControlPlane(source, dir) })
+	return dir, Locked(dir, func() error { return buildControlPlane(source, dir) })
 })
 
 func cacheDir(source string) (string, error) {

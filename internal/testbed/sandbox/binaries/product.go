@@ -32,7 +32,7 @@ func buildProduct(flavour, cgo string, flags ...string) (string, error) {
 	dir := filepath.Join(root, ".cache", "product-"+flavour)
 	shared := filepath.Join(dir, "orchestrator")
 	own := filepath.Join(dir, strconv.Itoa(os.Getpid()), "orchestrator")
-	return own, locked(dir, func() error {
+	return own, Locked(dir, func() error {
 		if err := goBuild(root, cgo, append(flags, "-ldflags=-w", "-o", shared, "./cmd/orchestrator")...); err != nil {
 			return err
 		}

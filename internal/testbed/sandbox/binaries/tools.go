@@ -8,14 +8,14 @@ import (
 	"strings"
 )
 
-// Tool returns the path of helm or promtool, which hack/tool installs if need be.
+// Tool returns the path of helm, promtool or the kubelet, which hack/tool installs if need be.
 func Tool(name string) (string, error) {
 	root, err := Root()
 	if err != nil {
 		return "", err
 	}
 	var path []byte
-	err = locked(filepath.Join(root, ".cache", "tools"), func() (err error) {
+	err = Locked(filepath.Join(root, ".cache", "tools"), func() (err error) {
 		cmd := exec.Command(filepath.Join(root, "hack", "tool"), name)
 		cmd.Stderr = os.Stderr
 		path, err = cmd.Output()

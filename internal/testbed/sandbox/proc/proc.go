@@ -17,7 +17,7 @@ type Process struct {
 	done    chan struct{}
 }
 
-// Start runs cmd and appends its output to the file logPath.
+// Start runs cmd and appends its output to the file logPath. Of cmd.SysProcAttr, only Setsid is kept.
 func Start(cmd *exec.Cmd, logPath string) (*Process, error) {
 	log, err := os.OpenFile(logPath, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	if err != nil {
@@ -26,7 +26,8 @@ func Start(cmd *exec.Cmd, logPath string) (*Process, error) {
 	defer log.Close()
 	cmd.Stdout, cmd.Stderr = log, log
 	// Its own group keeps Ctrl-C from the child, so that we choose the order of shutdown.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
+	session := cmd.SysProcAttr != nil && cmd.SysProcAttr.Setsid
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: !session, Setsid: session}
 
 	p := &Process{cmd: cmd, logPath: logPath, done: make(chan struct{})}
 	started := make(chan error)

@@ -1,0 +1,113 @@
+// Command lab starts the lab, cuts the power of the witness's machine, and narrates the recovery.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"node-orchestrator.dev/orchestrator/internal/testbed/bmc"
+	"node-orchestrator.dev/orchestrator/test/lab"
+)
+
+func main() {
+	var opts lab.Options
+	once := flag.Bool("once", false, "exit after the story, with a status that says whether it ended well")
+	flag.BoolVar(&opts.Compact, "compact", false, "make the machines control-plane nodes")
+	flag.IntVar(&opts.Machines, "machines", 3, "the number of machines, up to 9")
+	flag.Parse()
+	lab.Main(func() int {
+		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+		defer stop()
+		err := run(ctx, opts, *once)
+		switch {
+		case err == nil, ctx.Err() != nil && !*once:
+			return 0
+		case ctx.Err() != nil:
+			fmt.Fprintln(os.Stderr, "lab: interrupted before the end of the story")
+		default:
+			fmt.Fprintln(os.Stderr, "lab:", err)
+		}
+		return 1
+	})
+}
+
+func run(ctx context.Context, opts lab.Options, once bool) error {
+	start := time.Now()
+	opts.Narrate = func(format string, args ...any) {
+		seconds := int(time.Since(start).Seconds())
+		fmt.Printf("%2d:%02d  %s\n", seconds/60, seconds%60, fmt.Sprintf(format, args...))
+	}
+	l, err := lab.Start(ctx, opts)
+	if err != nil {
+		return err
+	}
+	defer l.Close()
+	enter, err := writeEntrance(l)
+	if err != nil {
+		return err
+	}
+	directions := fmt.Sprintf("\nThe lab has a network of its own. To use it from another terminal:\n\n"+
+		"  %[1]s kubectl get pods -A -o wide\n  %[1]s orchestrator status\n\n", enter)
+	fmt.Print(directions)
+	if err := cutPower(ctx, l, opts.Narrate); err != nil {
+		return fmt.Errorf("%w\n%s", err, l.Describe(ctx))
+	}
+	if once {
+		return nil
+	}
+	m := l.Witness.Machine()
+	fmt.Printf("%sTo cut the power of %s yourself:\n\n  %s ipmitool -I lanplus -C 3 -H %s -U %s -P %s power off\n\n",
+		directions, m.Name, enter, m.BMC.Params()["--ip"], bmc.Username, bmc.Password)
+	fmt.Println("Ctrl-C stops everything.")
+	<-ctx.Done()
+	return nil
+}
+
+func cutPower(ctx context.Context, l *lab.Lab, narrate func(string, ...any)) error {
+	before := l.Witness.Last()
+	narrate("The witness is writing to its volume on %s. That machine now loses its power", before.Node)
+	narrate("Kubernetes takes up to a minute to notice, and the health check then waits 20 s")
+	_, err := l.Break(ctx, func(m *lab.Machine) error {
+		m.SetPower(false)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	narrate("The witness is writing on %s. Waiting for %s to boot and return to service", l.Witness.Last().Node, before.Node)
+	if err := l.Settle(ctx); err != nil {
+		return err
+	}
+	log := l.Witness.Since(before)
+	if err := log.Judge(); err != nil {
+		return err
+	}
+	explanation, err := l.Command(ctx, "orchestrator", "explain", before.Node)
+	if err != nil {
+		return err
+	}
+	fmt.Printf("\n$ orchestrator explain %s\n%s\n", before.Node, explanation)
+	move := log.Handovers()[0]
+	narrate("%s was fenced, and the witness is writing on %s. It was down for %.0f s, lost no record, and never had two writers",
+		move.Last.Node, move.First.Node, move.Downtime().Seconds())
+	return nil
+}
+
+// writeEntrance writes a script that runs its arguments in the lab's namespaces, and returns its path.
+func writeEntrance(l *lab.Lab) (string, error) {
+	var script strings.Builder
+	fmt.Fprintf(&script, "#!/bin/sh\nexec nsenter --target=%d --user --net --preserve-credentials env", os.Getpid())
+	for _, variable := range l.Env() {
+		fmt.Fprintf(&script, " '%s'", strings.ReplaceAll(variable, "'", `'\''`))
+	}
+	script.WriteString(" \"$@\"\n")
+	path := filepath.Join(l.Dir, "enter")
+	return path, os.WriteFile(path, []byte(script.String()), 0o700)
+}

@@ -1,0 +1,98 @@
+package parts
+
+import (
+	"archive/tar"
+	"bytes"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	"sigs.k8s.io/yaml"
+)
+
+func (p Parts) buildImages(root, dir, nsenter string) error {
+	text, err := os.ReadFile(filepath.Join(p.Chart, "Chart.yaml"))
+	if err != nil {
+		return err
+	}
+	var chart struct{ AppVersion string }
+	if err := yaml.Unmarshal(text, &chart); err != nil {
+		return err
+	}
+	// These are the steps of `make release`, but for -trimpath, with which nothing in Go's build cache would be of use.
+	err = run(root, "go", "build", "-buildvcs=false", "-ldflags=-s -w -X main.version="+chart.AppVersion, "-o", dir,
+		"./cmd/orchestrator", "./deploy/release", "./test/lab/cmd/witness")
+	if err != nil {
+		return err
+	}
+	if err := run(dir, "./release", "-binary", p.Orchestrator, "-version", chart.AppVersion, "-o", "release.tar"); err != nil {
+		return err
+	}
+	product, err := tarball.ImageFromPath(filepath.Join(dir, "release.tar"), nil)
+	if err != nil {
+		return err
+	}
+	agents, err := withLayer(product, nsenter)
+	if err != nil {
+		return err
+	}
+	witness, err := imageOf(filepath.Join(dir, "witness"))
+	if err != nil {
+		return err
+	}
+	tags := map[name.Tag]v1.Image{}
+	for text, image := range map[string]v1.Image{
+		"node-orchestrator:" + chart.AppVersion: product, "node-orchestrator:" + chart.AppVersion + "-agents": agents,
+		"lab-witness:latest": witness,
+	} {
+		tag, err := name.NewTag(text, name.WithDefaultRegistry(""))
+		if err != nil {
+			return err
+		}
+		tags[tag] = image
+	}
+	return tarball.MultiWriteToFile(p.Images, tags)
+}
+
+func withLayer(image v1.Image, files string) (v1.Image, error) {
+	layer, err := tarball.LayerFromFile(files)
+	if err != nil {
+		return nil, err
+	}
+	return mutate.AppendLayers(image, layer)
+}
+
+// imageOf returns an image that holds one static program.
+func imageOf(program string) (v1.Image, error) {
+	content, err := os.ReadFile(program)
+	if err != nil {
+		return nil, err
+	}
+	var files bytes.Buffer
+	w := tar.NewWriter(&files)
+	if err := w.WriteHeader(&tar.Header{Name: "program", Mode: 0o755, Size: int64(len(content))}); err != nil {
+		return nil, err
+	}
+	if _, err := w.Write(content); err != nil {
+		return nil, err
+	}
+	if err := w.Close(); err != nil {
+		return nil, err
+	}
+	layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(files.Bytes())), nil })
+	if err != nil {
+		return nil, err
+	}
+	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
+		OS: "linux", Architecture: "amd64", RootFS: v1.RootFS{Type: "layers"}, Config: v1.Config{Entrypoint: []string{"/program"}},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return mutate.AppendLayers(image, layer)
+}

@@ -1,0 +1,132 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	storageclient "k8s.io/client-go/kubernetes/typed/storage/v1"
+
+	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
+)
+
+// Phase is one step of a recovery.
+type Phase struct {
+	Name string
+	// Ended is the time since the fault.
+	Ended time.Duration
+}
+
+// Break does something to the witness's machine, and follows the recovery up to the first write on another one.
+// It looks for the end of one phase at a time, ten times a second.
+func (l *Lab) Break(ctx context.Context, fault func(*Machine) error) ([]Phase, error) {
+	last := l.Witness.Last()
+	m := l.Machine(last.Node)
+	pod, err := l.Witness.Pod(ctx)
+	if err != nil {
+		return nil, err
+	}
+	start := time.Now()
+	if err := fault(m); err != nil {
+		return nil, err
+	}
+	var phases []Phase
+	end := func(name string, at time.Time) {
+		phases = append(phases, Phase{name, at.Sub(start)})
+		l.narrate("%6.1f s after the fault: %s", at.Sub(start).Seconds(), name)
+	}
+	r := recovery{lab: l, machine: m, pod: pod.UID, storage: storageclient.NewForConfigOrDie(l.Config)}
+	for _, phase := range []struct {
+		name  string
+		ended func(context.Context) error
+	}{
+		{"Ready=Unknown", r.unknown}, {"remediation made", r.remediationMade}, {"seen off", r.seenOff},
+		{"pod released", r.released}, {"volume detached", r.detached}, {"attached elsewhere", r.attached},
+	} {
+		if err := Wait(ctx, fmt.Sprintf("the phase %q", phase.name), phase.ended); err != nil {
+			return phases, err
+		}
+		end(phase.name, time.Now())
+	}
+	first, err := l.Witness.AwaitMove(ctx, last)
+	if err == nil {
+		end("first write", first.Seen)
+	}
+	return phases, err
+}
+
+// recovery has a method for each phase, which returns nil once that has ended.
+type recovery struct {
+	lab     *Lab
+	machine *Machine
+	pod     types.UID
+	storage *storageclient.StorageV1Client
+	made    time.Time // of the remediation, rounded down to a second
+}
+
+func (r *recovery) unknown(ctx context.Context) error {
+	return r.machine.is(ctx, corev1.ConditionUnknown)
+}
+
+func (r *recovery) remediationMade(ctx context.Context) error {
+	list, err := r.lab.Remediations(Namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	for _, remediation := range list.Items {
+		if remediation.Annotations[fencing.NodeNameAnnotation] == r.machine.Name {
+			r.made = remediation.CreationTimestamp.Time
+			return nil
+		}
+	}
+	return fmt.Errorf("%s has no remediation", r.machine.Name)
+}
+
+func (r *recovery) seenOff(context.Context) error {
+	if _, seen := r.machine.BMC.SeenOff(r.made); !seen {
+		return errors.New("the BMC has told nobody that the machine is off")
+	}
+	return nil
+}
+
+func (r *recovery) released(ctx context.Context) error {
+	pod, err := r.lab.Witness.Pod(ctx)
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil
+	case err == nil && pod.UID == r.pod:
+		return errors.New("the pod is still there")
+	}
+	return err
+}
+
+func (r *recovery) detached(ctx context.Context) error {
+	list, err := r.storage.VolumeAttachments().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	for _, a := range list.Items {
+		if a.Spec.NodeName == r.machine.Name {
+			return fmt.Errorf("%s has its VolumeAttachment", a.Spec.NodeName)
+		}
+	}
+	return nil
+}
+
+func (r *recovery) attached(ctx context.Context) error {
+	list, err := r.storage.VolumeAttachments().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	for _, a := range list.Items {
+		if a.Status.Attached && a.Spec.NodeName != r.machine.Name {
+			return nil
+		}
+	}
+	return errors.New("no other node has the volume")
+}
