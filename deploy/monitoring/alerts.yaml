@@ -1,4 +1,4 @@
-# Each rule fires only once the automation has given up. Their waits outlast its own retries and escalations.
+# Each rule fires only once a person is needed. Their waits outlast the first retries and escalations.
 groups:
   - name: node-orchestrator
     rules:
@@ -37,6 +37,13 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: A node could not be fenced, so its workloads are still bound to it
+          runbook: docs/runbooks.md#fencing-has-failed
+      - alert: NodeOrchestratorFencingKeepsFailing
+        expr: max by (node) (orchestrator_node_remediation_failing) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Every way to fence node {{ $labels.node }} has failed, and is being tried again
           runbook: docs/runbooks.md#fencing-has-failed
       - alert: NodeOrchestratorDomainHeld
         expr: max(orchestrator_domains_held) > 0

@@ -87,6 +87,20 @@ tests:
             exp_annotations:
               summary: A node could not be fenced, so its workloads are still bound to it
               runbook: docs/runbooks.md#fencing-has-failed
+  - name: a health check's retries page while they go on
+    interval: 1m
+    input_series:
+      - {series: 'orchestrator_node_remediation_failing{check="workers", node="worker-1"}', values: '1x10 stale'}
+    alert_rule_test:
+      - {alertname: NodeOrchestratorFencingKeepsFailing, eval_time: 3m}
+      - alertname: NodeOrchestratorFencingKeepsFailing
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, node: worker-1}
+            exp_annotations:
+              summary: Every way to fence node worker-1 has failed, and is being tried again
+              runbook: docs/runbooks.md#fencing-has-failed
+      - {alertname: NodeOrchestratorFencingKeepsFailing, eval_time: 12m}
   - name: holds, quarantines and halts
     interval: 1m
     input_series:

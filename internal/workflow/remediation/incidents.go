@@ -60,9 +60,11 @@ func (s *subject) report(ctx context.Context, previous, next machine.Record) err
 	}
 	switch {
 	case survived:
-		return s.note(ctx, next, incident.ReleasedWhileRunning, machine.SurvivedMessage+"; check their data, and the node's fence device")
+		message := machine.SurvivedMessage + "; check their data, and the node's fence device"
+		return s.Incidents.Note(ctx, s.incident(next, incident.ReleasedWhileRunning, message))
 	case is.Orphaned && !was.Orphaned:
-		return s.note(ctx, next, incident.MachineLeftOff, "its Node was deleted while it was being fenced, and the machine may be off"+at(is.Plan))
+		message := "its Node was deleted while it was being fenced, and the machine may be off" + at(is.Plan)
+		return s.Incidents.Note(ctx, s.incident(next, incident.MachineLeftOff, message))
 	}
 	return nil
 }
@@ -76,11 +78,13 @@ func (w *Workflow) vanishedInDebt(ctx context.Context, key string, last machine.
 	if err != nil {
 		return err
 	}
-	if lease != nil && lease.Spec.RenewTime != nil && lease.Spec.RenewTime.After(last.At.Add(last.Data.Plan.Timeout+lastCommand)) {
+	message := fmt.Sprintf("remediation %s vanished before it had restored the power, and the machine may be off%s", key, at(last.Data.Plan))
+	found := w.incident(last, incident.MachineLeftOff, message)
+	alive := lease != nil && lease.Spec.RenewTime != nil && lease.Spec.RenewTime.After(last.At.Add(last.Data.Plan.Timeout+lastCommand))
+	if alive || found.Mended(w.Caches.Node(target.Name)) {
 		return nil
 	}
-	message := fmt.Sprintf("remediation %s vanished before it had restored the power, and the machine may be off%s", key, at(last.Data.Plan))
-	if err := w.note(ctx, last, incident.MachineLeftOff, message); err != nil {
+	if err := w.Incidents.Note(ctx, found); err != nil {
 		return err
 	}
 	w.Log.Warn(message, "node", target.Name)
@@ -90,9 +94,9 @@ func (w *Workflow) vanishedInDebt(ctx context.Context, key string, last machine.
 
 func at(plan machine.Plan) string { return " (" + plan.Describe() + ")" }
 
-func (w *Workflow) note(ctx context.Context, record machine.Record, reason, message string) error {
+func (w *Workflow) incident(record machine.Record, reason, message string) incident.Incident {
 	target := record.Data.Target
-	return w.Incidents.Note(ctx, incident.Incident{
+	return incident.Incident{
 		ID: record.UID, Node: target.Name, NodeUID: target.UID, BootID: target.BootID, Reason: reason, Message: message, At: w.Clock.Now(),
-	})
+	}
 }
