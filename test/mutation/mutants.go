@@ -103,7 +103,7 @@ var mutants = []mutant{
 		edit{machine + "/table.go", "return e.Kind == Reboot", "return false"},
 		killer{machine, "TestRule09ARebootFinishesAndHoldsTheControlPlane"}},
 	{9, "half of the control plane counts as a majority",
-		edit{judge, "needed := total/2 + 1", "needed := total / 2"},
+		edit{"fsm/disruption/quorum.go", "needed := total/2 + 1", "needed := total / 2"},
 		killer{"fsm/disruption", "TestRule09ControlPlaneKeepsItsMajority"}},
 
 	{10, "a fabric agent is treated as a power switch",

@@ -28,14 +28,17 @@ func (s *scene) loosen() {
 	}
 }
 
-// named waits until an object is named in the log, the metrics and an event.
+// named waits until an object is named in the status, the log, the metrics and an event.
 func (s *scene) named(kind, namespace, name, field string) {
 	s.Helper()
 	s.eventually(func(ctx context.Context) error {
 		metrics, metricsErr := s.replica.Metrics(ctx)
 		events, err := s.Core.Events("").List(ctx, metav1.ListOptions{FieldSelector: "reason=Unreadable,involvedObject.kind=" + kind})
 		series := fmt.Sprintf("orchestrator_object_unreadable{kind=%q,name=%q,object_namespace=%q} 1", kind, name, namespace)
-		return errors.Join(metricsErr, err, has(metrics, series), has(fmt.Sprint(events.Items), name, field), has(s.replica.Log(), name+" cannot be read: "+field))
+		status, statusErr := s.replica.Admin(ctx, "/api/v1/status")
+		fault := name + " cannot be read: " + field
+		return errors.Join(metricsErr, err, statusErr,
+			has(metrics, series), has(fmt.Sprint(events.Items), name, field), has(s.replica.Log(), fault), has(string(status), fault))
 	})
 }
 

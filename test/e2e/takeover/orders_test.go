@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	fencing "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
 	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	machine "node-orchestrator.dev/orchestrator/fsm/remediation"
@@ -175,6 +177,8 @@ func approveQuorum(s *scene) {
 func unquarantine(s *scene) {
 	h := s.failedHost()
 	s.cli("unquarantine --yes "+h.Name, exitRefused, "not quarantined")
+	// With a pod to free, it would be fenced in spite of the quarantine.
+	s.must(s.Core.Pods(namespace).Delete(s.Context(), h.Name, *metav1.NewDeleteOptions(0)))
 	s.kubectl("taint", "node", h.Name, own.QuarantineTaint+":NoSchedule", "theirs:NoSchedule")
 	s.check(h.Name, h)
 	s.shows(checkPath(h.Name), "status", "quarantined")
