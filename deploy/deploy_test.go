@@ -61,7 +61,8 @@ func TestManifestsOfMedik8sAreCopiesOfTheCRDs(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		generated(t, "medik8s/"+filepath.Base(path), "# Copied from crds/ by `make generate`. DO NOT EDIT.\n"+strings.TrimPrefix(string(text), "---\n"))
+		const header = "# Copied from crds/ by `make generate`. DO NOT EDIT.\n"
+		generated(t, "medik8s/"+filepath.Base(path), header+strings.TrimPrefix(string(text), "---\n"))
 	}
 }
 
@@ -108,7 +109,8 @@ func TestR16VolumeGroupIsLeftToAClusterThatAssignsIt(t *testing.T) {
 
 // `helm upgrade --reuse-values` passes none of the values that the chart has gained since.
 func TestNewerValuesMayBeAbsent(t *testing.T) {
-	const absent = "--set=flowSchema=null,medik8sCRDs=null,podSecurityContext=null,controller.ports=null,controller.proxy=null,controller.authorities=null"
+	const absent = "--set=flowSchema=null,medik8sCRDs=null,podSecurityContext=null," +
+		"controller.ports=null,controller.proxy=null,controller.authorities=null"
 	hash := regexp.MustCompile(`config-hash: \w+`)
 	want, _ := render(t)
 	if got, err := render(t, absent); err != nil || hash.ReplaceAllString(got, "") != hash.ReplaceAllString(want, "") {

@@ -97,7 +97,8 @@ spec:
             - {name: REQUESTS_CA_BUNDLE, value: /etc/node-orchestrator/authorities/ca.crt}
             {{- end }}
             {{- with ($c.proxy).url }}
-            {{- $direct := concat (list "$(KUBERNETES_SERVICE_HOST)" "localhost" ".svc" ".cluster.local") ($c.proxy.except | default list) }}
+            {{- $direct := list "$(KUBERNETES_SERVICE_HOST)" "localhost" ".svc" ".cluster.local" }}
+            {{- $direct = concat $direct ($c.proxy.except | default list) }}
             {{- range $name, $value := dict "http_proxy" . "https_proxy" . "no_proxy" (join "," $direct) }}
             - {name: {{ $name }}, value: {{ quote $value }}}
             - {name: {{ upper $name }}, value: {{ quote $value }}}

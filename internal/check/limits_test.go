@@ -45,8 +45,8 @@ func TestS8InputThatGrowsOnceParsedIsRefused(t *testing.T) {
 }
 
 func TestS8OneObjectAndTheFindingsAreBounded(t *testing.T) {
-	const template = "apiVersion: fence-agents-remediation.medik8s.io/v1alpha1\nkind: FenceAgentsRemediationTemplate\nmetadata: {name: t}\n" +
-		"spec:\n template:\n  spec:\n   agent: fence_builtin_ipmi\n   nodeparameters:\n"
+	const template = "apiVersion: fence-agents-remediation.medik8s.io/v1alpha1\nkind: FenceAgentsRemediationTemplate\n" +
+		"metadata: {name: t}\nspec:\n template:\n  spec:\n   agent: fence_builtin_ipmi\n   nodeparameters:\n"
 	for _, c := range []struct {
 		text, cause string
 		errors      int

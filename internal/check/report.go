@@ -64,7 +64,9 @@ func (f *findings) add(finding Finding) {
 	}
 	if len(f.all) == maxFindings {
 		f.full = true
-		finding = Finding{Severity: Error, File: finding.File, Line: finding.Line, Cause: errFindings.Error(), Fix: "mend these, and check again"}
+		finding = Finding{
+			Severity: Error, File: finding.File, Line: finding.Line, Cause: errFindings.Error(), Fix: "mend these, and check again",
+		}
 	}
 	if f.seen == nil {
 		f.seen = map[Finding]bool{}

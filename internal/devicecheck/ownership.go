@@ -183,7 +183,8 @@ func (t *term) claimsOn(node, fingerprint string) []claim {
 	}
 	// In order, so that the same facts give the same message.
 	slices.SortFunc(claims, func(a, b claim) int {
-		return cmp.Or(cmp.Compare(a.node, b.node), cmp.Compare(a.object.Namespace, b.object.Namespace), cmp.Compare(a.object.Name, b.object.Name))
+		return cmp.Or(cmp.Compare(a.node, b.node),
+			cmp.Compare(a.object.Namespace, b.object.Namespace), cmp.Compare(a.object.Name, b.object.Name))
 	})
 	return claims
 }

@@ -113,7 +113,9 @@ func TestR4TheOwnerOfASharedDeviceIsFenced(t *testing.T) {
 		"off while the other runs": {
 			func(w *world) { w.machines["n0"].uuid, w.machines["n0"].off = "", true; w.fail("n0") }, "", "SharedDevice OffWhileReady",
 		},
-		"by a person's word": {func(w *world) { w.machines["n0"].uuid = ""; w.annotate(report.TrustAnnotation, "x, n0") }, "", "SharedDevice"},
+		"by a person's word": {
+			func(w *world) { w.machines["n0"].uuid = ""; w.annotate(report.TrustAnnotation, "x, n0") }, "", "SharedDevice",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, 2, func(w *world) {
@@ -130,7 +132,8 @@ func TestR4TheOwnerOfASharedDeviceIsFenced(t *testing.T) {
 }
 
 func TestR4APersonClearsAFinding(t *testing.T) {
-	for annotation, value := range map[string]string{report.TrustAnnotation: "n0", report.IgnoreUUIDsAnnotation: "true", RecheckAnnotation: "1"} {
+	ways := map[string]string{report.TrustAnnotation: "n0", report.IgnoreUUIDsAnnotation: "true", RecheckAnnotation: "1"}
+	for annotation, value := range ways {
 		simulate(t, 1, func(w *world) {
 			w.machines["n0"].uuid = strangeUUID
 			w.start(time.Minute)
@@ -241,7 +244,8 @@ func TestR4NodesThatRightlyShareADisk(t *testing.T) {
 			}
 			w.start(time.Minute)
 			w.wantFindings(want)
-			if why, err := w.checker.WrongDevice(w.t.Context(), "n0", fence.Device{Fingerprint: "/dev/disk"}); err != nil || (why == "") != (want == "") {
+			why, err := w.checker.WrongDevice(w.t.Context(), "n0", fence.Device{Fingerprint: "/dev/disk"})
+			if err != nil || (why == "") != (want == "") {
 				t.Errorf("with the keys %q, WrongDevice = %q, %v", keys, why, err)
 			}
 		})

@@ -1,5 +1,5 @@
-// Package metrics defines what /metrics shows. No metric of ours has a node's
-// name as a label, so their number does not grow with the cluster.
+// Package metrics defines what /metrics shows. A series that has the name of a
+// node or another object goes when that does, so their number follows the cluster's size.
 package metrics
 
 import (

@@ -191,7 +191,8 @@ func nodeNames(t *testing.T, l lab) {
 	trusting := strings.Replace(template("new", twoNodes), "namespace: default",
 		"namespace: default, annotations: {node-orchestrator.dev/trust-devices: NODE_1}", 1)
 	for _, manifest := range []string{
-		template("new", spec), template("new", twoNodes+"nodeSecretNames: {NODE_1: later}"), trusting, fmt.Sprintf(remediation, "NODE_1", spec),
+		template("new", spec), template("new", twoNodes+"nodeSecretNames: {NODE_1: later}"),
+		trusting, fmt.Sprintf(remediation, "NODE_1", spec),
 	} {
 		l.awaitRefusal(t, manifest, `no Node can be called "NODE_1"`)
 	}

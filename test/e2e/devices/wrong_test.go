@@ -36,7 +36,8 @@ func (l *lab) die(t *testing.T, m *sandbox.Machine) {
 
 func (l *lab) remediate(t *testing.T, name, node string, parameters map[string]string) {
 	t.Helper()
-	cr := &fencing.FenceAgentsRemediation{ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{fencing.NodeNameAnnotation: node}}}
+	cr := &fencing.FenceAgentsRemediation{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	cr.Annotations = map[string]string{fencing.NodeNameAnnotation: node}
 	cr.Spec.Agent, cr.Spec.SharedParameters = "fence_builtin_redfish", parameters
 	_, err := l.Remediations(namespace).Create(t.Context(), cr, metav1.CreateOptions{})
 	must(t, err)
@@ -81,7 +82,8 @@ func TestR4NoCommandGoesToAnotherMachinesDevice(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		if notes := unzip(t, stored.BinaryData["notes.json.gz"]); !strings.Contains(notes, "offAt") || !strings.Contains(notes, "/mismatched") {
+		notes := unzip(t, stored.BinaryData["notes.json.gz"])
+		if !strings.Contains(notes, "offAt") || !strings.Contains(notes, "/mismatched") {
 			return fmt.Errorf("the notes are %s", notes)
 		}
 		return nil

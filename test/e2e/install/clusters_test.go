@@ -91,14 +91,16 @@ func (s shell) file(t *testing.T, name, text string) string {
 // crds describes the CRDs in a way that any change to them would show in.
 func (s shell) crds(t *testing.T, names ...string) string {
 	t.Helper()
-	return s.run(t, "kubectl", append([]string{"get", "crd", "-o=custom-columns=:.metadata.name,:.metadata.uid,:.metadata.generation"}, names...)...)
+	const columns = "-o=custom-columns=:.metadata.name,:.metadata.uid,:.metadata.generation"
+	return s.run(t, "kubectl", append([]string{"get", "crd", columns}, names...)...)
 }
 
 func TestR16UnusualCluster(t *testing.T) {
 	t.Parallel()
 	s := shell{home: t.TempDir()}
 	s.Cluster = sandbox.ForTest(t, sandbox.Options{
-		Controllers: true, Bare: true, APIServerArgs: []string{"--admission-control-config-file=" + s.file(t, "admission.yaml", limitCriticalPods)},
+		Controllers: true, Bare: true,
+		APIServerArgs: []string{"--admission-control-config-file=" + s.file(t, "admission.yaml", limitCriticalPods)},
 	})
 	var machines []*sandbox.Machine
 	for _, name := range []string{"one", "two"} {
@@ -213,7 +215,8 @@ func checkDevicesAreReached(t *testing.T, s shell, verified, proxied *sandbox.Ma
 		// Go sends nothing for loopback through a proxy, so the built-in driver cannot be tried.
 		{"fence_redfish", proxied.Name, behindProxy},
 	} {
-		template := &fencing.FenceAgentsRemediationTemplate{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.Namespace, Name: fmt.Sprint("t", i)}}
+		template := &fencing.FenceAgentsRemediationTemplate{}
+		template.Namespace, template.Name = sandbox.Namespace, fmt.Sprint("t", i)
 		template.SetGroupVersionKind(fencing.GroupVersion.WithKind("FenceAgentsRemediationTemplate"))
 		template.Spec.Template.Spec = fencing.FenceAgentsRemediationSpec{Agent: c.agent, NodeParameters: map[string]map[string]string{}}
 		for option, value := range c.parameters {
@@ -224,7 +227,8 @@ func checkDevicesAreReached(t *testing.T, s shell, verified, proxied *sandbox.Ma
 		must(t, s.Apply(t.Context(), text))
 	}
 	sandbox.Eventually(t, func(context.Context) error {
-		out := s.run(t, "kubectl", "get", "fartemplate", "-n", sandbox.Namespace, `-o=jsonpath={..conditions[?(@.type=="DevicesHealthy")].reason}`)
+		out := s.run(t, "kubectl", "get", "fartemplate", "-n", sandbox.Namespace,
+			`-o=jsonpath={..conditions[?(@.type=="DevicesHealthy")].reason}`)
 		if strings.Count(out, "NoFindings") != 3 {
 			return fmt.Errorf("the devices are %s", out)
 		}

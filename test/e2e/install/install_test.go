@@ -110,7 +110,8 @@ func TestHelmAndKustomize(t *testing.T) {
 	for _, component := range []string{"controller", "addons", "agent"} {
 		s.awaitPods(t, component, 0, "")
 	}
-	left := s.run(t, "kubectl", "get", "-o=name", "clusterroles,clusterrolebindings,validatingwebhookconfigurations,mutatingwebhookconfigurations,validatingadmissionpolicies,flowschemas")
+	left := s.run(t, "kubectl", "get", "-o=name",
+		"clusterroles,clusterrolebindings,validatingwebhookconfigurations,mutatingwebhookconfigurations,validatingadmissionpolicies,flowschemas")
 	if strings.Contains(left, "node-orchestrator") {
 		t.Errorf("the uninstall left some of these:\n%s", left)
 	}
