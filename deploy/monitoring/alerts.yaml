@@ -73,6 +73,13 @@ groups:
         annotations:
           summary: A fence device does not answer or refuses its login, so its node could not be fenced
           runbook: docs/runbooks.md#a-bmc-is-unreachable
+      - alert: NodeOrchestratorWrongDevice
+        expr: sum(orchestrator_device_findings{finding=~"SharedDevice|UUIDMismatch|OffWhileReady"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A node's fence device is another machine's, so the node could not be fenced
+          runbook: docs/runbooks.md#a-device-is-another-machines
       - alert: NodeOrchestratorNoLeader
         expr: (max(orchestrator_leader{job="node-orchestrator"}) or vector(0)) == 0
         for: 5m

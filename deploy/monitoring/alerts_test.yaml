@@ -101,6 +101,19 @@ tests:
               summary: Every way to fence node worker-1 has failed, and is being tried again
               runbook: docs/runbooks.md#fencing-has-failed
       - {alertname: NodeOrchestratorFencingKeepsFailing, eval_time: 12m}
+  - name: a device that is another machine's
+    interval: 1m
+    input_series:
+      - {series: 'orchestrator_device_findings{finding="UUIDMismatch"}', values: '1x20'}
+    alert_rule_test:
+      - {alertname: NodeOrchestratorWrongDevice, eval_time: 10m}
+      - alertname: NodeOrchestratorWrongDevice
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A node's fence device is another machine's, so the node could not be fenced
+              runbook: docs/runbooks.md#a-device-is-another-machines
   - name: holds, quarantines and halts
     interval: 1m
     input_series:
