@@ -31,7 +31,8 @@ func TestEscalation(t *testing.T) {
 	r.expect("create n0 soft")
 	r.expectAfter(time.Minute, "time out n0 soft")
 	r.expectAfter(time.Second, "create n0 hard")
-	r.expectAfter(2*time.Minute, "time out n0 hard")
+	r.Nodes[0].Own[1].Succeeded = true
+	r.expectAfter(2 * time.Minute)
 	r.says(holding, "every template has been tried")
 	r.expectAfter(48*time.Hour-3*time.Minute-time.Second, "flag n0 soft")
 
@@ -70,6 +71,7 @@ func TestALoneTemplateLastsHalfAnHour(t *testing.T) {
 	if renew := r.explain().Renew; renew != nil {
 		t.Errorf("the renewals are %v", renew)
 	}
+	r.expectAfter(firstRetry, "retry n0", "create n0 soft")
 }
 
 func TestHealthyDelay(t *testing.T) {

@@ -36,8 +36,8 @@ func (n Node) unrepeatable() string {
 		return "the node has been remediated, and has not come back"
 	case slices.ContainsFunc(n.Own, func(r Remediation) bool { return r.WrongDevice }):
 		return "none is tried again, since one may have cut the power of another machine"
-	case !slices.ContainsFunc(n.Own, func(r Remediation) bool { return r.Failed }):
-		return "none is tried again until one reports that it has failed"
+	case slices.ContainsFunc(n.Own, func(r Remediation) bool { return r.ExpectsDeletion && !r.Failed }):
+		return "none is tried again while one is replacing the machine"
 	}
 	return ""
 }

@@ -69,6 +69,7 @@ func TestR6WhatIsNotTriedAgain(t *testing.T) {
 	for words, first := range map[string]Remediation{
 		"has not come back": {Succeeded: true},
 		"another machine":   {Failed: true, WrongDevice: true},
+		"replacing":         {ExpectsDeletion: true},
 	} {
 		r := newRig(t, 1)
 		r.escalating()

@@ -57,6 +57,7 @@ func (j *judge) healthCheck(o *Object, check *health.NodeHealthCheck) {
 		timeout, _ := time.ParseDuration(s.Timeout) // A bad one has been reported.
 		steps = append(steps, step{s.RemediationTemplate, base.to("escalatingRemediations", index(i), "remediationTemplate"), timeout})
 	}
+	j.checkHostnames(o, base.to("selector"), &spec.Selector)
 	nodes := j.selected(o, &spec.Selector, health.ExcludeLabel)
 	for _, s := range steps {
 		twice := slices.ContainsFunc(steps, func(other step) bool { return other.Kind == s.Kind && other.ObjectReference != s.ObjectReference })
