@@ -161,7 +161,8 @@ func (t *turn) count(n Node) (pending bool) {
 	action, why := Action{Verb: Count, At: e.Steps[len(e.Steps)-1].Started}, "has its fence counted against the limit"
 	earlier := slices.DeleteFunc(slices.Clone(n.Fences), action.At.Time().Equal)
 	if policy := t.facts.Policy; policy.Exhausted(earlier, t.now) {
-		action.Verb, why = Quarantine, fmt.Sprintf("has failed again after %d fences within %s: quarantining it", policy.FenceCount, policy.FencePeriod)
+		action.Verb = Quarantine
+		why = fmt.Sprintf("has failed again after %d fences within %s: quarantining it", policy.FenceCount, policy.FencePeriod)
 	}
 	t.act(n, action, why, nil)
 	return true

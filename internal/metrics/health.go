@@ -48,7 +48,7 @@ func (m *Metrics) NewHealth(quarantined func() float64, exists func(node string)
 		}, labels[:2]),
 		failing: factory.NewGaugeVec(prometheus.GaugeOpts{
 			Name: prefix + "node_remediation_failing",
-			Help: "1 from when every template of the check has failed on the node, through the retries, until one succeeds or the node recovers.",
+			Help: "1 from when every template has failed on the node, through the retries, until one succeeds or the node recovers.",
 		}, []string{"check", "node"}),
 	}
 	m.Gauge("nodes_quarantined", "Nodes that have exceeded the fence limit and wait for a person.", quarantined)

@@ -155,7 +155,8 @@ func (s spec) futility(selected, eligible int) machine.Obstacle {
 		return never("AllNodesExcluded", "every selected node has the label "+healthapi.ExcludeLabel)
 	case required >= selected:
 		return never(ReasonThresholdUnreachable,
-			fmt.Sprintf("%s requires %d healthy of %s, and one failure leaves %d", field, required, phrase.Count(selected, "selected node"), selected-1))
+			fmt.Sprintf("%s requires %d healthy of %s, and one failure leaves %d",
+				field, required, phrase.Count(selected, "selected node"), selected-1))
 	}
 	return machine.Obstacle{}
 }

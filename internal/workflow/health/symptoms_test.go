@@ -36,14 +36,16 @@ var (
 // ready is a Ready condition whose dates are relative to noon.
 func ready(status corev1.ConditionStatus, changed, reported time.Duration) corev1.NodeCondition {
 	return corev1.NodeCondition{
-		Type: "Ready", Status: status, LastTransitionTime: metav1.NewTime(noon.Add(changed)), LastHeartbeatTime: metav1.NewTime(noon.Add(reported)),
+		Type: "Ready", Status: status,
+		LastTransitionTime: metav1.NewTime(noon.Add(changed)), LastHeartbeatTime: metav1.NewTime(noon.Add(reported)),
 	}
 }
 
 func TestTheFirstConditionToLastDecides(t *testing.T) {
 	o := &onlooker{now: noon}
 	s := spec{rules: []rule{{"Ready", "False", time.Hour}, {"Deadlock", "True", time.Minute}, {"Absent", "Unknown", 0}}}
-	got := o.see(s, ready("False", -time.Minute, 0), corev1.NodeCondition{Type: "Deadlock", Status: "True", LastTransitionTime: metav1.NewTime(noon)})
+	deadlock := corev1.NodeCondition{Type: "Deadlock", Status: "True", LastTransitionTime: metav1.NewTime(noon)}
+	got := o.see(s, ready("False", -time.Minute, 0), deadlock)
 	if want := (symptoms{true, noon.Add(-time.Minute), noon.Add(time.Minute), true}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}

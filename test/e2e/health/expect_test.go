@@ -120,7 +120,8 @@ func (s *scene) tainted(m *sandbox.Machine, key string) bool {
 func (s *scene) awaitNoLease(m *sandbox.Machine) {
 	s.Helper()
 	s.eventually(func(ctx context.Context) error {
-		if _, err := s.cluster.Coordination.Leases(leaseNamespace).Get(ctx, nodelease.Name(m.Name), metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+		_, err := s.cluster.Coordination.Leases(leaseNamespace).Get(ctx, nodelease.Name(m.Name), metav1.GetOptions{})
+		if !apierrors.IsNotFound(err) {
 			return errors.Join(errors.New("the node's Lease still exists"), err)
 		}
 		return nil

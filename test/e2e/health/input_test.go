@@ -106,7 +106,8 @@ func valuesPastTheTypes(s *scene) {
 	if !s.admission {
 		s.eventually(func(ctx context.Context) error {
 			events, err := s.cluster.Core.Events("").List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.name=" + bad.name})
-			if err == nil && !slices.ContainsFunc(events.Items, func(e corev1.Event) bool { return strings.Contains(e.Message, "spec.maxUnhealthy") }) {
+			names := func(e corev1.Event) bool { return strings.Contains(e.Message, "spec.maxUnhealthy") }
+			if err == nil && !slices.ContainsFunc(events.Items, names) {
 				err = errors.New("no event names the field")
 			}
 			return err

@@ -57,7 +57,8 @@ func slowClock(s *scene) {
 	const duration = 8 * time.Second
 	m := s.add(plain)
 	s.watchNodes("1h", "minHealthy: 0", s.kickTemplate("kick", ""))
-	s.patch(s.checks(), s.name, fmt.Sprintf(`{"spec":{"unhealthyConditions":[{"type":"Ready","status":"False","duration":"%s"}]}}`, duration))
+	s.patch(s.checks(), s.name,
+		fmt.Sprintf(`{"spec":{"unhealthyConditions":[{"type":"Ready","status":"False","duration":"%s"}]}}`, duration))
 	m.Hang()
 	failed := time.Now()
 	_, err := s.cluster.Core.Nodes().PatchStatus(s.Context(), m.Name, fmt.Appendf(nil,
@@ -179,7 +180,8 @@ func longestNodeName(s *scene) {
 	}
 	s.awaitNoLease(m)
 	s.eventually(func(ctx context.Context) error {
-		events, err := s.cluster.Core.Events("").List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.kind=Node,involvedObject.name=" + name})
+		events, err := s.cluster.Core.Events("").List(ctx,
+			metav1.ListOptions{FieldSelector: "involvedObject.kind=Node,involvedObject.name=" + name})
 		if err == nil && len(events.Items) == 0 {
 			err = errors.New("the Node has no event")
 		}

@@ -56,7 +56,8 @@ func (d *detection) checkFreed() {
 			d.stranded[node] = 0
 		case !d.braked(node):
 			if d.stranded[node] += tick; d.stranded[node] > freeWithin {
-				d.w.Violate("dead-node-is-freed", "%s has kept its pods or volumes for %s: %s", node, freeWithin, d.checks.List()[0].Status.Reason)
+				d.w.Violate("dead-node-is-freed", "%s has kept its pods or volumes for %s: %s",
+					node, freeWithin, d.checks.List()[0].Status.Reason)
 			}
 		}
 	}

@@ -93,9 +93,11 @@ func (d *detection) addCheck(name string) {
 		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{own.SkipWaitAnnotation: strconv.FormatBool(d.skipWait)}},
 		Spec: api.NodeHealthCheckSpec{
 			UnhealthyConditions: []api.UnhealthyCondition{
-				{Type: "Ready", Status: "Unknown", Duration: d.duration.String()}, {Type: "Ready", Status: "False", Duration: d.duration.String()},
+				{Type: "Ready", Status: "Unknown", Duration: d.duration.String()},
+				{Type: "Ready", Status: "False", Duration: d.duration.String()},
 			},
-			MinHealthy: new(intstr.FromInt(d.minHealthy)), HealthyDelay: d.delay.String(), StormCooldownDuration: world.Pick(d.w, "", "30s"),
+			MinHealthy: new(intstr.FromInt(d.minHealthy)), HealthyDelay: d.delay.String(),
+			StormCooldownDuration: world.Pick(d.w, "", "30s"),
 		},
 	}
 	if d.w.Chance(50) && d.relapses["node-1"] == 0 {
@@ -136,7 +138,9 @@ func (d *detection) addFaults() {
 			d.hang(node)
 			at := metav1.NewTime(w.Time().Add(-10 * time.Minute))
 			w.Nodes.Edit(node, func(n *corev1.Node) {
-				n.Status.Conditions = []corev1.NodeCondition{{Type: "Ready", Status: "False", LastTransitionTime: at, LastHeartbeatTime: at}}
+				n.Status.Conditions = []corev1.NodeCondition{
+					{Type: "Ready", Status: "False", LastTransitionTime: at, LastHeartbeatTime: at},
+				}
 			})
 		}
 	})
