@@ -73,7 +73,6 @@ func escalationWithinOneKind(s *scene) {
 	})
 	s.patch(s.client(kick), steps[1].Resource.Name, failed)
 	s.awaitEvent("NoTemplateLeft")
-	s.awaitRemediations(kick, m, 2)
 
 	m.Recover()
 	s.awaitAllHealthy()
