@@ -146,6 +146,8 @@ type Remediation struct {
 	Created   time.Time
 
 	Succeeded, Failed, Terminating bool
+	// LeftPods says that it succeeded without a release, because the node had booted anew.
+	LeftPods bool
 	// WrongDevice says that it failed by cutting the power of another machine.
 	WrongDevice bool
 	// Waiting is when it began to wait for a budget, a pause or the like of ours, if it is waiting.

@@ -26,7 +26,7 @@ func (e Entry) retryAt() time.Time {
 
 // remediated reports that one of the node's remediations has done its work, so its workloads are free.
 func (n Node) remediated() bool {
-	return slices.ContainsFunc(n.Own, func(r Remediation) bool { return r.Succeeded })
+	return slices.ContainsFunc(n.Own, func(r Remediation) bool { return r.Succeeded && !r.LeftPods })
 }
 
 // unrepeatable says why trying the templates again would not help, or would do harm.

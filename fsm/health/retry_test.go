@@ -88,6 +88,18 @@ func TestR6WhatIsNotTriedAgain(t *testing.T) {
 	}
 }
 
+func TestR6ASuccessThatReleasedNothingIsTriedAgain(t *testing.T) {
+	r := newRig(t, 1)
+	r.escalating()
+	r.fail(0, 0)
+	r.settle()
+	r.expectAfter(time.Minute, "time out n0 soft")
+	r.expectAfter(time.Second, "create n0 hard")
+	r.Nodes[0].Own[0] = Remediation{Template: soft, Created: r.now, Interrupted: true, Succeeded: true, LeftPods: true}
+	r.failStep(0, "time out n0 hard")
+	r.says(holding, "the next try is at")
+}
+
 func TestR8ARetryAvoidsTheNameOfARemediationThatLingers(t *testing.T) {
 	r := newRig(t, 1)
 	r.fail(0, 0)

@@ -210,7 +210,7 @@ func (t *turn) awaitBoot() step {
 // nodeIsBack ends a run whose node has booted anew. Its kubelet owns the pods
 // again, so there is nothing to release.
 func (t *turn) nodeIsBack() step {
-	t.Fenced, t.Success = true, "the node has rebooted and is back, so its workloads were left alone"
+	t.Fenced, t.Back, t.Success = true, true, "the node has rebooted and is back, so its workloads were left alone"
 	return t.restore()
 }
 

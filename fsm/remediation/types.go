@@ -150,6 +150,8 @@ type Data struct {
 	Aftermath Aftermath `json:"aftermath,omitzero"`
 	// Success, once set, says how the run reached its goal.
 	Success string `json:"success,omitempty"`
+	// Back says that it did so because the node booted anew, and so without a release.
+	Back bool `json:"back,omitempty"`
 	// Failure, once set, says why it did not. It is Announced only when power
 	// is back or that is stuck, because a health check escalates at once.
 	Failure   Obstacle `json:"failure,omitzero"`

@@ -119,19 +119,25 @@ func ownerOf(o *Object) string {
 	return ""
 }
 
-// wait is the part of a fence's checkpoint that shows since when it has been waiting for us.
-type wait struct {
-	State fsm.State `json:"state"`
-	Since time.Time `json:"since"`
+// progress is what a check reads of our own remediation's checkpoint. Its status would show that late in a burst.
+type progress struct {
+	// State and Since are kept only while it is waiting.
+	State fsm.State `json:"state,omitempty"`
+	Since time.Time `json:"since,omitzero"`
+	Data  struct {
+		Back bool `json:"back,omitempty"`
+	} `json:"data,omitzero"`
 }
 
-// waitOf is zero unless the remediation is ours and is waiting. Its status would show that late in a burst.
-func waitOf(o *Object) (w wait) {
+func progressOf(o *Object) (p progress) {
 	text, found := annotation(o, own.CheckpointAnnotation)
-	if !found || json.Unmarshal([]byte(text), &w) != nil || w.State != remediation.Waiting {
-		return wait{}
+	if !found || json.Unmarshal([]byte(text), &p) != nil {
+		return progress{}
 	}
-	return w
+	if p.State != remediation.Waiting {
+		p.State, p.Since = "", time.Time{}
+	}
+	return p
 }
 
 // Trim drops, in place, a remediation's copy of its template, which may list
@@ -140,8 +146,8 @@ func Trim(o *Object) {
 	delete(o.Object, "spec")
 	annotations := o.GetAnnotations()
 	delete(annotations, own.CheckpointAnnotation)
-	if w := waitOf(o); w != (wait{}) {
-		text, _ := json.Marshal(w) // It has just been decoded.
+	if p := progressOf(o); p != (progress{}) {
+		text, _ := json.Marshal(p) // It has just been decoded.
 		annotations[own.CheckpointAnnotation] = string(text)
 	}
 	o.SetAnnotations(annotations)
@@ -157,7 +163,8 @@ func Describe(o *Object) machine.Remediation {
 	_, r.Flagged = annotation(o, healthapi.OldRemediationAnnotation)
 	annotations := o.GetAnnotations()
 	r.Aborted, r.Retry = request.On(annotations, own.AbortAnnotation), request.On(annotations, own.RetryAnnotation)
-	r.Waiting = waitOf(o).Since
+	ours := progressOf(o)
+	r.Waiting, r.LeftPods = ours.Since, ours.Data.Back
 	// A time that does not parse counts as none.
 	since, _ := annotation(o, healthapi.HealthyDelayAnnotation)
 	r.HealthySince, _ = time.Parse(time.RFC3339, since)

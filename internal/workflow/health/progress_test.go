@@ -1,0 +1,34 @@
+package health
+
+import (
+	"encoding/json"
+	"testing"
+	"time"
+
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
+	"node-orchestrator.dev/orchestrator/fsm/remediation"
+)
+
+func TestATrimmedFenceKeepsWhatACheckReadsOfItsCheckpoint(t *testing.T) {
+	since := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	for _, c := range []struct {
+		record   remediation.Record
+		waiting  time.Time
+		leftPods bool
+	}{
+		{remediation.Record{State: remediation.Waiting, Since: since}, since, false},
+		{remediation.Record{State: remediation.Succeeded, Since: since}, time.Time{}, false},
+		{remediation.Record{State: remediation.Succeeded, Since: since, Data: remediation.Data{Back: true}}, time.Time{}, true},
+	} {
+		text, err := json.Marshal(c.record)
+		if err != nil {
+			t.Fatal(err)
+		}
+		o := &Object{}
+		o.SetAnnotations(map[string]string{own.CheckpointAnnotation: string(text)})
+		Trim(o)
+		if got := Describe(o); !got.Waiting.Equal(c.waiting) || got.LeftPods != c.leftPods {
+			t.Errorf("%s is read as %+v", text, got)
+		}
+	}
+}
