@@ -88,8 +88,9 @@ func (m *Machine) qemuArgs() []string {
 	kernel := []string{
 		// NVMe is the one disk that Debian's cloud kernel finds without an initrd.
 		"root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet panic=1",
-		// These spare the emulator. With random addresses, it would translate every library anew for each process.
-		"norandmaps mitigations=off init_on_alloc=0 nowatchdog audit=0 apparmor=0 cryptomgr.notests systemd.setenv=GOGC=400",
+		// These spare the emulator. With random addresses it would translate every library anew for each
+		// process, and with fine timers Go's programs would keep it switching between them.
+		"norandmaps highres=off mitigations=off init_on_alloc=0 nowatchdog audit=0 apparmor=0 cryptomgr.notests systemd.setenv=GOGC=400",
 		"no_timer_check tsc=reliable", // A busy host fails the kernel's tests of its clocks.
 		"systemd.default_timeout_start_sec=600 systemd.unit=multi-user.target",
 		"systemd.hostname=" + m.Name, "systemd.machine_id=" + strings.ReplaceAll(m.UUID, "-", ""),

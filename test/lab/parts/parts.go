@@ -45,8 +45,12 @@ func Build(dir string) (Parts, error) {
 		return Parts{}, err
 	}
 	p := Parts{
-		Kernel: filepath.Join(system, "vmlinuz"), Disk: filepath.Join(system, "root.img"), Chart: filepath.Join(root, "deploy"),
+		Kernel: filepath.Join(system, "vmlinuz"), Disk: filepath.Join(system, "root.img"), Chart: filepath.Join(dir, "chart"),
 		Images: filepath.Join(dir, "images.tar"), Orchestrator: filepath.Join(dir, "orchestrator"),
+	}
+	// A copy stays in step with the image while the sources are edited.
+	if err := os.CopyFS(p.Chart, os.DirFS(filepath.Join(root, "deploy"))); err != nil {
+		return p, err
 	}
 	if p.Helm, err = binaries.Tool("helm"); err != nil {
 		return p, err

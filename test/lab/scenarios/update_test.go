@@ -17,6 +17,7 @@ spec: {selector: {}}
 `
 
 func TestOSUpdateThroughTheAgentsContainer(t *testing.T) {
+	defer closeLab() // It no longer has the default values.
 	play(t, workers, func(r *round) {
 		must(r.T, r.InstallChart(r.ctx, "agent.enabled=true", "agent.platform=linux"))
 		must(r.T, r.Apply(r.ctx, []byte(updatePolicy)))
