@@ -3,9 +3,7 @@ groups:
   - name: node-orchestrator
     rules:
       - alert: NodeOrchestratorMachineLeftOff
-        expr: >-
-          max(orchestrator_power_ons_stuck) > 0 or sum(increase(orchestrator_machines_left_off_total[30m])) > 0
-          or max(orchestrator_incidents{reason="MachineLeftOff"}) > 0
+        expr: max(orchestrator_power_ons_stuck) > 0 or sum(increase(orchestrator_machines_left_off_total[30m])) > 0 or max(orchestrator_incidents{reason="MachineLeftOff"}) > 0
         for: 5m
         labels: {severity: critical}
         annotations:
