@@ -13,10 +13,10 @@ cp root/boot/vmlinuz-* vmlinuz
 rm root/etc/hostname root/etc/resolv.conf
 # Under emulation, each of these would slow the boot.
 for unit in getty.target timers.target modprobe@.service dev-hugepages.mount dev-mqueue.mount sys-kernel-debug.mount \
-	sys-kernel-tracing.mount sys-kernel-config.mount sys-fs-fuse-connections.mount proc-sys-fs-binfmt_misc.automount kmod-static-nodes.service \
+	sys-kernel-tracing.mount sys-kernel-config.mount sys-fs-fuse-connections.mount proc-sys-fs-binfmt_misc.automount \
 	systemd-binfmt.service systemd-firstboot.service systemd-journal-flush.service systemd-pstore.service systemd-random-seed.service \
 	systemd-remount-fs.service systemd-sysusers.service systemd-tmpfiles-setup-dev.service systemd-update-utmp.service \
-	systemd-update-utmp-runlevel.service systemd-user-sessions.service; do
+	systemd-update-utmp-runlevel.service systemd-user-sessions.service kmod-static-nodes.service; do
 	ln -s /dev/null "root/etc/systemd/system/$unit"
 done
 rm -r root/lib/systemd/system-generators
