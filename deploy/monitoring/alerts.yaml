@@ -77,7 +77,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A node's fence device is another machine's, so the node could not be fenced
-          runbook: docs/runbooks.md#a-device-is-another-machines
+          runbook: docs/runbooks.md#a-device-switches-another-machine
       - alert: NodeOrchestratorNoLeader
         expr: (max(orchestrator_leader{job="node-orchestrator"}) or vector(0)) == 0
         for: 5m

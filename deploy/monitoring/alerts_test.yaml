@@ -113,7 +113,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: A node's fence device is another machine's, so the node could not be fenced
-              runbook: docs/runbooks.md#a-device-is-another-machines
+              runbook: docs/runbooks.md#a-device-switches-another-machine
   - name: holds, quarantines and halts
     interval: 1m
     input_series:

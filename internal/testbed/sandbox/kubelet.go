@@ -16,6 +16,9 @@ import (
 	"node-orchestrator.dev/orchestrator/internal/kube"
 )
 
+// AttachAnnotation is how a kubelet leaves its volumes to the attach-detach controller.
+const AttachAnnotation = "volumes.kubernetes.io/controller-managed-attach-detach"
+
 var kubeletReady = corev1.NodeCondition{Status: corev1.ConditionTrue, Reason: "KubeletReady"}
 
 func stamped(c corev1.NodeCondition) corev1.NodeCondition {
@@ -31,7 +34,7 @@ func (m *Machine) register(ctx context.Context) error {
 	}
 	if _, err := m.cluster.Core.Nodes().Create(ctx, &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{
-			Name: m.Name, Labels: m.labels(), Annotations: map[string]string{"volumes.kubernetes.io/controller-managed-attach-detach": "true"},
+			Name: m.Name, Labels: m.labels(), Annotations: map[string]string{AttachAnnotation: "true"},
 		},
 		Status: corev1.NodeStatus{
 			Capacity: capacity, Allocatable: capacity,

@@ -186,6 +186,7 @@ func legacyStandIn(s *scene) {
 	s.expectBoot(newVersion)
 	s.step(row1, quiet)
 	node := s.node()
+	delete(node.Annotations, sandbox.AttachAnnotation)
 	if _, stray := node.Labels[api.WantedAnnotation]; !stray || len(node.Annotations) != len(markerKeys) {
 		s.Errorf("the Node has %v and %v", node.Labels, node.Annotations)
 	}
