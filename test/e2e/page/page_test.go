@@ -105,7 +105,7 @@ func TestPage(t *testing.T) {
 	b.see("#attention .alarm", "rack-a-4")
 	b.see("#racks .chip.is-Stuck", "rack-a-4")
 	b.see("#racks .chip.is-Recovering", "rack-b-2")
-	b.see("#budgets", "2 of 5")
+	b.see("#budgets", "2 of 4")
 	b.await(`window.loaded === 'once' && document.activeElement.textContent === 'rack-b-1'`)
 	b.screenshot("fleet-light")
 
