@@ -33,7 +33,7 @@ func (s *stage) expectIncident(reason string) {
 	}
 }
 
-func TestR1VolumesAreDetachedBeforeThePowerOn(t *testing.T) {
+func TestRule05R1VolumesAreDetachedBeforeThePowerOn(t *testing.T) {
 	for name, host := range map[string]world.Host{"worker": hung, "control-plane": hungControlPlane} {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t, host)
@@ -109,7 +109,7 @@ func TestRule09AWorkerWaitsForTheAPIServer(t *testing.T) {
 	s.end(rebooted)
 }
 
-func TestR4ADeviceKnownToBeWrongGetsNoCommand(t *testing.T) {
+func TestRule07R4ADeviceKnownToBeWrongGetsNoCommand(t *testing.T) {
 	for _, found := range []string{"commit Fencing", "guard of off", ""} {
 		t.Run("found before "+found, func(t *testing.T) {
 			s := newStage(t, hung)
@@ -125,7 +125,7 @@ func TestR4ADeviceKnownToBeWrongGetsNoCommand(t *testing.T) {
 	}
 }
 
-func TestS1APauseThatTheCacheLacksStopsTheOff(t *testing.T) {
+func TestRule11S1APauseThatTheCacheLacksStopsTheOff(t *testing.T) {
 	s := newStage(t, hung)
 	s.At(world.After, "commit Fencing", func(p *world.Process) { p.Lag(time.Minute); s.Pause(true) })
 	s.fence(2 * time.Minute)
@@ -148,7 +148,7 @@ func TestR8AnEscalationGoesOnWhileAPowerOnIsOwed(t *testing.T) {
 	s.finish()
 }
 
-func TestR8APowerOnThatMayStillLandIsWaitedOut(t *testing.T) {
+func TestRule06R8APowerOnThatMayStillLandIsWaitedOut(t *testing.T) {
 	s := newStage(t, hung)
 	s.Device(target).Script = map[fence.Action][]fencing.Quirk{fence.On: {fencing.FailsButActsLate}}
 	s.At(world.After, "on", func(*world.Process) { s.key = s.Create("escalation", target, s.spec) })
@@ -172,7 +172,7 @@ func TestR14AStopDuringAReadingCostsNothing(t *testing.T) {
 	}
 }
 
-func TestR18AStarvedKubeletKeepsItsPods(t *testing.T) {
+func TestRule05R18AStarvedKubeletKeepsItsPods(t *testing.T) {
 	for _, agent := range []string{fencing.AgentSplit, fencing.AgentCycle} {
 		t.Run(agent, func(t *testing.T) {
 			s := newStage(t, hung)
@@ -192,7 +192,7 @@ func TestR18AProxyThatAcceptsOnlyDelaysTheRelease(t *testing.T) {
 	s.end(rebooted)
 }
 
-func TestR12AMachineLeftOffWithItsNodeIsAnIncident(t *testing.T) {
+func TestRule06R12AMachineLeftOffWithItsNodeIsAnIncident(t *testing.T) {
 	s := newStage(t, hung)
 	s.At(world.After, "off", func(*world.Process) { s.Nodes.Delete(target) })
 	s.fence(10 * time.Second)
