@@ -6,9 +6,11 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"node-orchestrator.dev/orchestrator/actions/fence"
 	api "node-orchestrator.dev/orchestrator/api/fencing/v1alpha1"
+	own "node-orchestrator.dev/orchestrator/api/v1alpha1"
 	"node-orchestrator.dev/orchestrator/internal/incident"
 	"node-orchestrator.dev/orchestrator/test/simulation/internal/fencing"
 	"node-orchestrator.dev/orchestrator/test/simulation/internal/world"
@@ -145,6 +147,19 @@ func TestR8AnEscalationGoesOnWhileAPowerOnIsOwed(t *testing.T) {
 	s.RunFor(time.Minute)
 	s.expect(rebooted)
 	s.expectCondition(first, api.ConditionPowerRestored, "PowerOnStuck", "Still trying")
+	s.finish()
+}
+
+func TestRule02R8ASuspendedRunGetsItsClaimBackBeforeAnotherNodeGetsTheBudget(t *testing.T) {
+	s := newStage(t, hung)
+	s.EditPolicy(func(spec *own.DisruptionPolicySpec) { spec.MaxDisrupted = new(intstr.FromInt(1)) })
+	s.At(world.After, "off", func(*world.Process) { s.KillDevice(s.key); s.Annotate(s.key, api.TimedOutAnnotation) })
+	s.fence(30 * time.Second)
+	waiting := s.Create("node-2", "node-2", s.spec)
+	s.key = s.Create("escalation", target, s.spec)
+	s.RunFor(time.Minute)
+	s.expect(rebooted)
+	s.expectCondition(waiting, api.ConditionSucceeded, "BudgetExhausted", "")
 	s.finish()
 }
 

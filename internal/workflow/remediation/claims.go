@@ -106,5 +106,39 @@ func (s *subject) unclaim(ctx context.Context, record machine.Record) error {
 	if !s.live {
 		return engine.ErrStale // The cache may lack an earlier leader's last commit.
 	}
+	for _, claim := range s.Ledger.HeldBy(disruption.Fencing, s.key) {
+		if needed(claim) {
+			continue
+		}
+		if err := s.handBack(ctx, claim); err != nil && !errors.Is(err, ledger.ErrClaimed) {
+			return workflow.LedgerError(err)
+		}
+	}
 	return workflow.ReleaseClaims(ctx, s.Ledger, disruption.Fencing, s.key, needed)
+}
+
+// handBack passes a claim to a suspended run of its node, if there is one. Were it
+// released, another node could take the budget of a machine that may still be off.
+func (s *subject) handBack(ctx context.Context, claim disruption.Claim) error {
+	for _, cr := range s.cachedOn(claim.Node) {
+		heir := RecordOf(cr)
+		if heir == nil || heir.State != machine.Suspended || heir.UID == claim.UID {
+			continue
+		}
+		claim.Yields = true
+		if err := s.Ledger.Restore(ctx, claim); err != nil {
+			return err
+		}
+		theirs := claimOn(cr, heir.Data.Target)
+		theirs.Since = s.Clock.Now()
+		err := s.Ledger.Restore(ctx, theirs)
+		// A run that has ended meanwhile found no claim to release.
+		if cr = s.Caches.Remediation(theirs.Holder); cr != nil {
+			if heir = RecordOf(cr); heir == nil || heir.UID == theirs.UID && heir.Data.Claim {
+				return err
+			}
+		}
+		return errors.Join(err, s.Ledger.Release(ctx, theirs.Node, theirs.UID))
+	}
+	return nil
 }
