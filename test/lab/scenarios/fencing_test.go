@@ -34,15 +34,6 @@ func TestPowerLoss(t *testing.T) {
 	t.Log(table(all))
 }
 
-func TestFrozenMachine(t *testing.T) {
-	play(t, workers, func(r *round) {
-		r.recoverFrom(func(m *lab.Machine) error {
-			m.Freeze()
-			return nil
-		})
-	})
-}
-
 func TestCutOffMachineThatGoesOnWriting(t *testing.T) {
 	play(t, workers, func(r *round) {
 		m := r.Witness.Machine()
@@ -55,6 +46,15 @@ func TestCutOffMachineThatGoesOnWriting(t *testing.T) {
 		if last := r.log().Handovers()[0].Last; last.Seen.Sub(r.first.Seen) < 40*time.Second {
 			r.Errorf("%s stopped writing %s after it was cut off", m.Name, last.Seen.Sub(r.first.Seen))
 		}
+	})
+}
+
+func TestFrozenMachine(t *testing.T) {
+	play(t, workers, func(r *round) {
+		r.recoverFrom(func(m *lab.Machine) error {
+			m.Freeze()
+			return nil
+		})
 	})
 }
 
