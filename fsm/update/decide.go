@@ -167,6 +167,9 @@ func (t *turn) leave(event fsm.Event, reason string) step {
 	// Once perform has been ordered, only its failure shows that the host has not been activated.
 	if state := t.record.State; t.facts.Legacy && t.Claim && state != Preparing && state != Verifying && t.facts.Markers.in(Perform) != failed {
 		t.Activated = t.Attempt.BootID
+		if state == Performing {
+			t.Activated = t.facts.BootID // The order may have reached a boot that the Node did not show yet.
+		}
 	}
 	t.Wait = fsm.Deadline{}
 	if event == onSoak {

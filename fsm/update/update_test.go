@@ -175,6 +175,15 @@ func TestALegacyHostThatMayBeActivatedSkipsPrepare(t *testing.T) {
 	}
 }
 
+func TestALegacyHostMayBeActivatedInABootThatIsReportedLate(t *testing.T) {
+	r := newRig(t)
+	r.Legacy = true
+	r.reach(Performing).BootID = "two"
+	r.want(OnWithdraw, "rebooted without our order")
+	r.reach(Preparing).answer(Errored)
+	r.want(onResume, "activated the update already")
+}
+
 func TestAnOrderedRebootCannotBeAborted(t *testing.T) {
 	r := newRig(t).reach(Rebooting)
 	r.Abort = new("please")
