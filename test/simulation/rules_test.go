@@ -77,7 +77,9 @@ func TestRule04AThawedLeaderSendsNothing(t *testing.T) {
 	s := newStage(t, hung)
 	s.spec.Timeout = "60s"
 	// The standby is away, so only the age of the Lease can tell the leader that it may have been replaced.
-	s.At(world.After, "write node", func(p *world.Process) { s.b.Process.Crash(time.Minute); p.Freeze(12 * time.Second) })
+	s.At(world.After, "write node", func(*world.Process) {
+		s.At(world.After, "read disruption policy", func(p *world.Process) { s.b.Process.Crash(time.Minute); p.Freeze(12 * time.Second) })
+	})
 	s.fence(time.Minute)
 	s.end(rebooted)
 }

@@ -155,10 +155,13 @@ func (s *ports) checkCommand(c *command, heldUp bool) {
 // checkCompany compares a run that begins to disrupt with the others that do.
 func (f *Fencing) checkCompany(r *run) {
 	host, all, inZone := f.w.Host(r.node), 1, 1
+	counted := map[string]bool{}
 	for _, other := range f.runs {
-		if other == r || !other.active() || other.amnesia || other.suspended() && other.node == r.node {
+		// A suspended run shares its node, and so its place in the budgets, with the one that has taken over.
+		if other == r || !other.active() || other.amnesia || other.suspended() && other.node == r.node || counted[other.node] {
 			continue
 		}
+		counted[other.node] = true
 		theirs := f.w.Host(other.node)
 		if all++; theirs.Zone == host.Zone {
 			inZone++

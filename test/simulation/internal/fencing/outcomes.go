@@ -118,8 +118,12 @@ func (f *Fencing) claimDropped(claim disruption.Claim) {
 	if claim.Kind != disruption.Fencing {
 		return
 	}
+	r := f.runOf(claim.UID)
+	if r.suspended() && f.w.Ledger.ClaimOn(claim.Node).Kind == disruption.Fencing {
+		return // Another remediation has taken it over.
+	}
 	// A ledger that is rebuilt while the checkpoint is missing cannot know of the claim, which comes back with it.
-	if r := f.runOf(claim.UID); !claim.Yields && (r.cr == nil || r.cr.Annotations[own.CheckpointAnnotation] != "") {
+	if r.cr == nil || r.cr.Annotations[own.CheckpointAnnotation] != "" {
 		f.checkPaid(r, "debt-holds-claim", "its claim is dropped")
 	}
 }
